@@ -1,0 +1,40 @@
+PREFIX ?= /usr/local
+REDIS_SERVER ?= redis-server
+PORT ?= 6379
+MODULE := $(CURDIR)/target/release/libcacheguard.so
+export CACHEGUARD_MODULE ?= $(MODULE)
+
+.PHONY: all module tool demo run test lint install
+
+all: module tool
+
+module:
+	@.ci/install libclang
+	cargo rustc --locked --release --lib --no-default-features --crate-type cdylib
+	@if [ "$$(uname)" = Darwin ]; then cp target/release/libcacheguard.dylib "$(MODULE)"; fi
+
+tool:
+	@.ci/install libclang
+	cargo build --locked --release --bin pbf
+
+demo: module
+	@.ci/install redis
+	cargo run --locked --quiet --example demo
+
+run: module
+	@.ci/install redis
+	$(REDIS_SERVER) --bind 127.0.0.1 --port $(PORT) --save '' --dir target --loadmodule "$(MODULE)"
+
+test: module
+	@.ci/install redis postgres
+	cargo test --locked
+
+lint:
+	@.ci/install libclang
+	cargo fmt --check
+	cargo clippy --locked --all-targets --all-features -- -D warnings
+
+install: all
+	install -d "$(DESTDIR)$(PREFIX)/lib" "$(DESTDIR)$(PREFIX)/bin"
+	install -m 755 "$(MODULE)" "$(DESTDIR)$(PREFIX)/lib"
+	install -m 755 target/release/pbf "$(DESTDIR)$(PREFIX)/bin"

@@ -1,0 +1,4 @@
+//! The module on real servers, one file a topic.
+
+#[path = "../support/mod.rs"]
+mod support;

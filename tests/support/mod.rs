@@ -1,0 +1,29 @@
+//! Real servers on private sockets, for the tests, the benchmarks and the demo.
+#![allow(dead_code, unused_imports)] // Each binary uses its own part.
+
+pub mod client;
+pub mod server;
+
+pub use client::{Client, Reply};
+pub use server::{Server, free_port, module_path};
+
+use std::time::{Duration, Instant};
+
+/// Polls until `probe` gives a value.
+#[track_caller]
+pub fn poll<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    loop {
+        if let Some(value) = probe() {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "timed out waiting until {what}");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// Polls until `holds` is true.
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    poll(what, || holds().then_some(()));
+}
