@@ -1,0 +1,313 @@
+//! A chain of layers under one seed: lookups, adds, growth and deletion.
+
+use super::hash::Hash;
+use super::layer::Layer;
+use super::lines::Lines;
+use super::sizing::{self, MAX_BYTES, MAX_EXPANSION, MAX_LAYERS, Params, Shape};
+use super::{Refusal, Room};
+use std::collections::BTreeSet;
+use xxhash_rust::xxh3::xxh3_64;
+
+/// Items are hashed and prefetched this many at a time, so that their cache misses overlap.
+const BATCH: usize = 32;
+/// What one entry of a large B-tree of random 16-byte keys takes.
+const BYTES_PER_DELETION: u64 = 28;
+
+/// Everything that decides a new generation, and so everything that a replica must be told.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Plan {
+    pub seed: u64,
+    pub rate: f64,
+    pub expansion: u16,
+    pub first: Shape,
+}
+
+impl Plan {
+    pub fn new(params: Params, seed: u64) -> Result<Self, Refusal> {
+        let rate = params.effective_rate();
+        let share = sizing::share_of_rate(0, params.expansion > 0);
+        let first = Shape::plan(params.capacity, rate * share)?;
+        Ok(Self { seed, rate, expansion: params.expansion, first })
+    }
+
+    pub fn is_valid(&self) -> bool {
+        sizing::is_effective_rate(self.rate)
+            && self.expansion <= MAX_EXPANSION
+            && self.first.is_valid()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Added {
+    New,
+    /// It had been deleted, and answers yes again.
+    Revived,
+    /// It answered yes already.
+    Known,
+}
+
+/// What to do with a new item when the generation is full and cannot grow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WhenFull {
+    Refuse,
+    /// Take it, at the price of a higher error rate.
+    Overfill,
+}
+
+/// What a batch of adds did to one generation.
+#[derive(Debug, Default)]
+pub struct Growth {
+    pub changed: bool,
+    pub new_layers: Vec<Shape>,
+    /// Why the batch stopped early.
+    pub refusal: Option<Refusal>,
+}
+
+/// What a batch of deletions did.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Deletions {
+    pub recorded: usize,
+    /// How many items were looked at before the set was full.
+    pub examined: usize,
+}
+
+/// A B-tree never stalls to rehash, and gives every node the same order to save and digest.
+#[derive(Clone, Default)]
+pub(super) struct Deleted {
+    pub hashes: BTreeSet<Hash>,
+    /// How often an item has left the set, which a dump in progress must notice.
+    pub revivals: u64,
+}
+
+#[derive(Clone)]
+pub struct Generation {
+    pub(super) seed: u64,
+    pub(super) rate: f64,
+    pub(super) expansion: u16,
+    pub(super) layers: Box<[Layer]>,
+    pub(super) deleted: Option<Box<Deleted>>,
+}
+
+impl Generation {
+    pub fn new(plan: Plan, room: &dyn Room) -> Result<Self, Refusal> {
+        let mut generation = Self::without_layers(plan);
+        generation.push_layer(plan.first, room)?;
+        Ok(generation)
+    }
+
+    pub(super) fn without_layers(Plan { seed, rate, expansion, .. }: Plan) -> Self {
+        Self { seed, rate, expansion, layers: Box::default(), deleted: None }
+    }
+
+    /// A name for this generation that does not give its seed away. It is positive, and small
+    /// enough to survive a JavaScript number.
+    pub fn id(&self) -> u64 {
+        xxh3_64(&self.seed.to_le_bytes()) >> 11 | 1
+    }
+
+    pub fn plan(&self) -> Plan {
+        let first = self.layers[0].shape();
+        Plan { seed: self.seed, rate: self.rate, expansion: self.expansion, first }
+    }
+
+    pub fn layers(&self) -> usize {
+        self.layers.len()
+    }
+
+    pub fn capacity(&self) -> u64 {
+        self.layers.iter().fold(0, |sum, layer| sum.saturating_add(layer.shape().capacity))
+    }
+
+    /// The items that have set bits, deleted or not.
+    pub fn inserted(&self) -> u64 {
+        self.layers.iter().fold(0, |sum, layer| sum.saturating_add(layer.items))
+    }
+
+    pub fn deleted(&self) -> u64 {
+        self.deleted.as_ref().map_or(0, |deleted| deleted.hashes.len() as u64)
+    }
+
+    pub fn items(&self) -> u64 {
+        self.inserted().saturating_sub(self.deleted())
+    }
+
+    /// The bytes on the heap.
+    pub fn bytes(&self) -> u64 {
+        self.layers.iter().map(Layer::bytes).sum::<u64>() + self.deleted() * BYTES_PER_DELETION
+    }
+
+    /// The bytes of the bits alone, which is what the limit on a generation counts.
+    pub fn line_bytes(&self) -> u64 {
+        self.layers.iter().map(|layer| layer.shape().bytes()).sum()
+    }
+
+    /// The false-positive rate that the present load should give.
+    pub fn estimated_rate(&self) -> f64 {
+        let rates = self.layers.iter().map(|layer| layer.shape().rate_with(layer.items));
+        rates.fold(0.0, |any, rate| any + rate - any * rate)
+    }
+
+    /// Hashes an item and starts fetching its lines. An absent item nearly always stops at a
+    /// layer's first line, so only the newest layer, which holds the most, is fetched whole.
+    #[inline]
+    fn prepare(&self, item: &[u8]) -> Hash {
+        let hash = Hash::of(item, self.seed);
+        if let Some((newest, older)) = self.layers.split_last() {
+            newest.prefetch(hash, u8::MAX);
+            older.iter().for_each(|layer| layer.prefetch(hash, 1));
+        }
+        hash
+    }
+
+    #[inline]
+    fn prepare_batch<'a, 'b>(
+        &self,
+        items: &mut impl Iterator<Item = &'a [u8]>,
+        batch: &'b mut [Hash; BATCH],
+    ) -> &'b [Hash] {
+        let prepared = batch.iter_mut().zip(items).map(|(hash, item)| *hash = self.prepare(item));
+        let len = prepared.count();
+        &batch[..len]
+    }
+
+    #[inline]
+    fn holds(&self, hash: Hash) -> bool {
+        any_holds(&self.layers, hash)
+            && !self.deleted.as_ref().is_some_and(|deleted| deleted.hashes.contains(&hash))
+    }
+
+    #[inline]
+    pub fn may_contain(&self, item: &[u8]) -> bool {
+        self.holds(self.prepare(item))
+    }
+
+    /// Answers for each item, in order.
+    pub fn may_contain_each<'a>(
+        &self,
+        mut items: impl Iterator<Item = &'a [u8]>,
+        mut each: impl FnMut(bool),
+    ) {
+        let mut batch = [Hash::default(); BATCH];
+        loop {
+            let hashes = self.prepare_batch(&mut items, &mut batch);
+            hashes.iter().for_each(|&hash| each(self.holds(hash)));
+            if hashes.len() < BATCH {
+                return;
+            }
+        }
+    }
+
+    /// See [`super::Filter::add`].
+    pub(super) fn add<'a>(
+        &mut self,
+        mut items: impl Iterator<Item = &'a [u8]>,
+        when_full: WhenFull,
+        room: &dyn Room,
+        mut each: impl FnMut(Added),
+    ) -> Growth {
+        let mut growth = Growth::default();
+        let mut room = Some(room);
+        let mut batch = [Hash::default(); BATCH];
+        loop {
+            let hashes = self.prepare_batch(&mut items, &mut batch);
+            for &hash in hashes {
+                let open = self.layers.iter().rposition(Layer::is_full).map_or(0, |full| full + 1);
+                let is_new = !any_holds(&self.layers[..open], hash) && {
+                    if open == self.layers.len() {
+                        match (self.grow(room), when_full) {
+                            (Ok(shape), _) => growth.new_layers.push(shape),
+                            // Growing later in the batch would have a replica, which learns of
+                            // new layers first, put this item in another layer.
+                            (Err(_), WhenFull::Overfill) => room = None,
+                            (Err(refusal), WhenFull::Refuse) => {
+                                return Growth { refusal: Some(refusal), ..growth };
+                            }
+                        }
+                    }
+                    let last = self.layers.len() - 1;
+                    self.layers[open.min(last)].insert(hash)
+                };
+                let added = match (self.revive(hash), is_new) {
+                    (_, true) => Added::New,
+                    (true, false) => Added::Revived,
+                    (false, false) => Added::Known,
+                };
+                growth.changed |= added != Added::Known;
+                each(added);
+            }
+            if hashes.len() < BATCH {
+                return growth;
+            }
+        }
+    }
+
+    #[inline]
+    fn revive(&mut self, hash: Hash) -> bool {
+        let Some(deleted) = &mut self.deleted else { return false };
+        let revived = deleted.hashes.remove(&hash);
+        deleted.revivals += u64::from(revived);
+        revived
+    }
+
+    #[cold]
+    fn grow(&mut self, room: Option<&dyn Room>) -> Result<Shape, Refusal> {
+        let room = room.filter(|_| self.expansion > 0).ok_or(Refusal::Full)?;
+        let newest = self.layers[self.layers.len() - 1].shape();
+        let capacity = newest.capacity.saturating_mul(self.expansion.into());
+        let shape =
+            Shape::plan(capacity, self.rate * sizing::share_of_rate(self.layers.len(), true))?;
+        self.push_layer(shape, room).map(|()| shape)
+    }
+
+    /// Appends an empty layer.
+    pub fn push_layer(&mut self, shape: Shape, room: &dyn Room) -> Result<(), Refusal> {
+        self.push_layer_with(shape, room, Lines::zeroed)
+    }
+
+    pub(super) fn push_layer_with(
+        &mut self,
+        shape: Shape,
+        room: &dyn Room,
+        storage: fn(u32) -> Lines,
+    ) -> Result<(), Refusal> {
+        if self.expansion == 0 && !self.layers.is_empty() {
+            return Err(Refusal::Full);
+        }
+        if self.layers.len() == MAX_LAYERS {
+            return Err(Refusal::TooManyLayers);
+        }
+        if self.line_bytes() + shape.bytes() > MAX_BYTES {
+            return Err(Refusal::TooLarge);
+        }
+        room.admit(self.line_bytes(), shape.bytes())?;
+        let layer = Layer::new(self.layers.len() as u8, shape, storage(shape.lines));
+        self.layers = std::mem::take(&mut self.layers).into_iter().chain([layer]).collect();
+        Ok(())
+    }
+
+    /// Makes items answer no, until the set holds `max_deleted`. The bits stay, so no other item
+    /// can be harmed; an item that answers no already needs no record.
+    pub fn delete<'a>(
+        &mut self,
+        items: impl Iterator<Item = &'a [u8]>,
+        max_deleted: u64,
+    ) -> Deletions {
+        let mut done = Deletions { recorded: 0, examined: 0 };
+        for item in items {
+            if self.deleted() >= max_deleted {
+                break;
+            }
+            let hash = self.prepare(item);
+            let recorded = any_holds(&self.layers, hash)
+                && self.deleted.get_or_insert_default().hashes.insert(hash);
+            done.recorded += usize::from(recorded);
+            done.examined += 1;
+        }
+        done
+    }
+}
+
+#[inline]
+fn any_holds(layers: &[Layer], hash: Hash) -> bool {
+    layers.iter().rev().any(|layer| layer.may_contain(hash))
+}

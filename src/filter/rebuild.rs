@@ -1,0 +1,135 @@
+//! Replacing a filter under traffic: a second generation fills beside the live one, then takes
+//! its place.
+
+use super::{AddReport, Doubt, Filter, Generation, Origin, Params, Room, Shard, Trust, WhenFull};
+
+#[derive(Clone)]
+pub struct Build {
+    pub generation: Generation,
+    /// Items that loads have brought. Like the fields below it is local to a node.
+    pub(super) received: u64,
+    /// No setting excuses this one: the loader's acknowledged batches may be among the lost writes.
+    pub(super) doubt: Option<Doubt>,
+    /// When it was first seen idle since its last load.
+    pub(super) idle_since_ms: Option<u64>,
+}
+
+impl Build {
+    pub(super) fn new(generation: Generation) -> Self {
+        Self { generation, received: 0, doubt: None, idle_since_ms: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BuildRefusal {
+    NeedsCapacity,
+    OtherShard,
+    NoSuchBuild,
+    AlreadyCommitted,
+    Short { received: u64, expected: u64 },
+    InDoubt(Doubt),
+}
+
+pub enum Committed {
+    /// The generation that was replaced, for the caller to free.
+    Now(Generation),
+    Earlier,
+}
+
+impl Filter {
+    pub fn build_id(&self) -> Option<u64> {
+        self.build.as_ref().map(|build| build.generation.id())
+    }
+
+    /// The parameters of a rebuild, given those that the user named.
+    pub fn build_params(
+        &self,
+        rate: Option<f64>,
+        capacity: Option<u64>,
+        shard: Option<Shard>,
+    ) -> Result<Params, BuildRefusal> {
+        if shard.is_some() && shard != self.shard {
+            return Err(BuildRefusal::OtherShard);
+        }
+        let capacity = match (capacity, self.live.items()) {
+            (Some(capacity), _) => capacity,
+            (None, _) if !self.sized => return Err(BuildRefusal::NeedsCapacity),
+            (None, 0) => self.live.capacity(),
+            (None, items) => items.saturating_mul(2).max(Params::DEFAULT.capacity),
+        };
+        Ok(Params {
+            rate: rate.unwrap_or(self.live.rate),
+            capacity,
+            expansion: self.live.expansion,
+        })
+    }
+
+    /// Starts a build, and returns the unfinished one that it replaces.
+    pub fn begin(&mut self, generation: Generation, origin: Origin) -> Option<Box<Build>> {
+        let doubt = (origin == Origin::Replay).then_some(Doubt::Restored);
+        self.build.replace(Box::new(Build { doubt, ..Build::new(generation) }))
+    }
+
+    pub fn build_mut(&mut self, id: u64) -> Result<&mut Build, BuildRefusal> {
+        match &mut self.build {
+            Some(build) if build.generation.id() == id => Ok(build),
+            _ if self.live.id() == id => Err(BuildRefusal::AlreadyCommitted),
+            _ => Err(BuildRefusal::NoSuchBuild),
+        }
+    }
+
+    /// Adds to the build alone, and says how many items came. For `room`, see [`Filter::add`].
+    pub fn load_build<'a>(
+        &mut self,
+        id: u64,
+        items: impl Iterator<Item = &'a [u8]>,
+        room: &dyn Room,
+    ) -> Result<(u64, AddReport), BuildRefusal> {
+        let build = self.build_mut(id)?;
+        let mut received = 0;
+        let growth = build.generation.add(items, WhenFull::Refuse, room, |_| received += 1);
+        if growth.refusal.is_some() {
+            build.doubt.get_or_insert(Doubt::RefusedAdd);
+        }
+        build.received += received;
+        build.idle_since_ms = None;
+        Ok((received, AddReport { build: growth, ..AddReport::default() }))
+    }
+
+    /// Swaps the build in, if `expected` items have arrived and nothing has cast doubt on it.
+    pub fn commit(
+        &mut self,
+        id: u64,
+        expected: u64,
+        enforce: bool,
+        origin: Origin,
+    ) -> Result<Committed, BuildRefusal> {
+        let &mut Build { received, doubt, .. } = match self.build_mut(id) {
+            Err(BuildRefusal::AlreadyCommitted) => return Ok(Committed::Earlier),
+            found => found?,
+        };
+        match (origin, doubt) {
+            (Origin::Client, Some(doubt)) => return Err(BuildRefusal::InDoubt(doubt)),
+            (Origin::Client, None) if received < expected => {
+                return Err(BuildRefusal::Short { received, expected });
+            }
+            _ => {}
+        }
+        let build = self.abort(id)?;
+        self.trust = Trust::complete(enforce, origin);
+        self.sized = true;
+        Ok(Committed::Now(std::mem::replace(&mut self.live, build.generation)))
+    }
+
+    /// Removes the build, for the caller to free.
+    pub fn abort(&mut self, id: u64) -> Result<Box<Build>, BuildRefusal> {
+        self.build_mut(id)?;
+        self.build.take().ok_or(BuildRefusal::NoSuchBuild)
+    }
+
+    /// How long the build has been seen without a load. Asking is what starts the count, so that
+    /// loads need not read a clock.
+    pub fn build_idle_ms(&mut self, now_ms: u64) -> Option<u64> {
+        self.build.as_mut().map(|build| now_ms - *build.idle_since_ms.get_or_insert(now_ms))
+    }
+}
