@@ -1,0 +1,80 @@
+//! Placeholders, the lease that a pending one carries, and the token that proves it.
+
+/// What the guard writes at a cache key in place of a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placeholder {
+    /// Nobody knows yet. The lease is local to a node: a placeholder that was saved, replicated,
+    /// copied or renamed has none, and its next reader loads.
+    Pending(Option<Lease>),
+    /// The database has no such row.
+    Null,
+}
+
+/// What a cache key holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Entry {
+    Missing,
+    Value,
+    Placeholder(Placeholder),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lease {
+    /// The newest attempt's token. Earlier attempts on this placeholder share its secret.
+    pub(super) token: Token,
+    pub(super) epoch: u32,
+    pub(super) started_ms: u64,
+    pub(super) until_ms: u64,
+    pub(super) failed: bool,
+    /// The filter lacked the item, so a row would be a false negative.
+    pub(super) lacked: bool,
+    /// The end of the hold in which an attempt began.
+    pub(super) hold_until_ms: Option<u64>,
+    /// The newest attempt is one that began in the hold.
+    pub(super) held: bool,
+}
+
+impl Lease {
+    pub fn token(&self) -> Token {
+        self.token
+    }
+}
+
+/// One load's name. It starts with its deadline, so attempts sort in the order that they lapse.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Attempt(u64);
+
+impl Attempt {
+    const SERIAL_BITS: u32 = 22;
+
+    pub fn new(deadline_ms: u64, serial: u32) -> Self {
+        Self((deadline_ms << Self::SERIAL_BITS) | (u64::from(serial) % (1 << Self::SERIAL_BITS)))
+    }
+
+    pub fn deadline_ms(self) -> u64 {
+        self.0 >> Self::SERIAL_BITS
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Token {
+    pub(super) secret: u64,
+    pub(super) attempt: Attempt,
+}
+
+impl Token {
+    /// 32 hexadecimal digits.
+    pub fn to_text(self) -> [u8; 32] {
+        let words = [self.secret, self.attempt.0];
+        std::array::from_fn(|at| {
+            b"0123456789abcdef"[(words[at / 16] >> (60 - at % 16 * 4)) as usize % 16]
+        })
+    }
+
+    /// Anything else is a token that was never valid, which is void like any other.
+    pub fn from_text(text: &[u8]) -> Option<Self> {
+        let word = |digits| u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
+        let ([secret, attempt], []) = text.as_chunks::<16>() else { return None };
+        Some(Self { secret: word(secret)?, attempt: Attempt(word(attempt)?) })
+    }
+}
