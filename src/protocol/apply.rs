@@ -1,0 +1,105 @@
+//! What `PBF.APPLY` carries: the outcomes that depend on a default, free memory, a random number or
+//! floating point, and that a replica must not work out for itself. An AOF holds these words, so
+//! they are part of the stored format.
+//!
+//! ```text
+//! CREATE RESERVED|ADD|BUILD plan [SHARD i n]      plan:  seed rate expansion shape
+//! BEGIN plan                                      shape: capacity lines probes bits
+//! GROW LIVE|BUILD shape
+//! PUT item                                        an add that overfills
+//! ```
+
+use super::Error;
+use super::args::Args;
+use crate::filter::{Creation, Plan, Shape, Shard};
+
+const CREATIONS: [(&str, Creation); 3] =
+    [("RESERVED", Creation::Reserved), ("ADD", Creation::ByAdd), ("BUILD", Creation::ByBuild)];
+const TARGETS: [(&str, Target); 2] = [("LIVE", Target::Live), ("BUILD", Target::Build)];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Live,
+    Build,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Apply<'a> {
+    Create(Creation, Plan, Option<Shard>),
+    Begin(Plan),
+    Grow(Target, Shape),
+    Put(&'a [u8]),
+}
+
+impl<'a> Apply<'a> {
+    pub(super) fn parse<A: AsRef<[u8]>>(args: &mut Args<'a, A>) -> Result<Self, Error> {
+        if args.eat("CREATE") {
+            let (creation, plan) = (args.choice(&CREATIONS)?, plan(args)?);
+            Ok(Self::Create(creation, plan, args.eat("SHARD").then(|| shard(args)).transpose()?))
+        } else if args.eat("BEGIN") {
+            plan(args).map(Self::Begin)
+        } else if args.eat("GROW") {
+            Ok(Self::Grow(args.choice(&TARGETS)?, shape(args)?))
+        } else if args.eat("PUT") {
+            Ok(Self::Put(args.next()?.as_ref()))
+        } else {
+            Err(args.unexpected())
+        }
+    }
+
+    /// The arguments after the key.
+    pub fn to_args(self) -> Vec<Vec<u8>> {
+        let shape =
+            |Shape { capacity, lines, probes, bits }| format!("{capacity} {lines} {probes} {bits}");
+        let plan = |Plan { seed, rate, expansion, first }| {
+            format!("{seed} {rate:e} {expansion} {}", shape(first))
+        };
+        let words = match self {
+            Self::Create(creation, of, shard) => {
+                let shard =
+                    shard.map(|shard| format!(" SHARD {} {}", shard.index(), shard.count()));
+                format!(
+                    "CREATE {} {}{}",
+                    word(&CREATIONS, creation),
+                    plan(of),
+                    shard.unwrap_or_default()
+                )
+            }
+            Self::Begin(of) => format!("BEGIN {}", plan(of)),
+            Self::Grow(target, by) => format!("GROW {} {}", word(&TARGETS, target), shape(by)),
+            Self::Put(item) => return vec![b"PUT".into(), item.into()],
+        };
+        words.split(' ').map(Vec::from).collect()
+    }
+}
+
+fn word<T: PartialEq>(words: &[(&'static str, T)], meaning: T) -> &'static str {
+    words.iter().find(|(_, known)| *known == meaning).expect("every meaning has a word").0
+}
+
+pub(super) fn shard<A: AsRef<[u8]>>(args: &mut Args<A>) -> Result<Shard, Error> {
+    let index = args.integer("shard index", 0..=u64::from(u16::MAX) - 1)?;
+    let count: u16 = args.integer("shard count", 1..=u16::MAX.into())?;
+    Shard::new(index, count).ok_or(Error::Range {
+        name: "shard index",
+        min: 0,
+        max: (count - 1).into(),
+    })
+}
+
+fn plan<A: AsRef<[u8]>>(args: &mut Args<A>) -> Result<Plan, Error> {
+    let (seed, rate) = (args.integer("seed", 0..=u64::MAX)?, args.rate()?);
+    let plan =
+        Plan { seed, rate, expansion: super::request::expansion(args)?, first: shape(args)? };
+    plan.is_valid().then_some(plan).ok_or(Error::Rate)
+}
+
+fn shape<A: AsRef<[u8]>>(args: &mut Args<A>) -> Result<Shape, Error> {
+    let Shape { capacity, lines, probes, bits } = Shape::LARGEST;
+    Ok(Shape {
+        capacity: args.integer("capacity", 1..=capacity)?,
+        lines: args.integer("lines", 1..=lines.into())?,
+        probes: args.integer("probes", 1..=probes.into())?,
+        bits: args.integer("bits", 1..=bits.into())?,
+    })
+}
