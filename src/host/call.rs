@@ -1,0 +1,100 @@
+//! One running command: its filter key, and how its changes reach replicas and watchers.
+
+use super::Module;
+use super::ffi::{Ctx, EventClass, FilterKey, Open, OwnedStr, Str};
+use super::room::ServerRoom;
+use super::value::Value;
+use crate::filter::{AddReport, Creation, Filter, Generation, Origin, Params, Plan, Shard};
+use crate::guard::Guarded;
+use crate::protocol::{Apply, Command, Error, Reply, Target};
+
+pub struct Call<'a> {
+    pub ctx: &'a Ctx,
+    pub command: Command,
+    pub argv: &'a [Str],
+    /// The first key.
+    pub name: &'a Str,
+}
+
+impl<'a> Call<'a> {
+    #[inline]
+    pub fn open(&self, how: Open) -> Result<FilterKey<'a>, Error> {
+        self.ctx.open_filter(self.name, how)
+    }
+
+    #[inline]
+    pub fn reply(&self, reply: &Reply) -> Result<(), Error> {
+        self.ctx.reply(reply);
+        Ok(())
+    }
+
+    /// An error for a command that has taken effect all the same. A replay has nobody to tell, and
+    /// a replica reports an error to its primary as a critical fault.
+    pub fn fail_after_change(&self, error: Error) -> Result<(), Error> {
+        match self.ctx.origin() {
+            Origin::Client => Err(error),
+            Origin::Replay => self.reply(&Reply::OK),
+        }
+    }
+
+    #[inline]
+    pub fn room(&self, module: &Module) -> ServerRoom<'a> {
+        ServerRoom::new(self.ctx, module.config.max_filter_bytes)
+    }
+
+    /// A new generation with a random seed.
+    pub fn generation(&self, module: &Module, params: Params) -> Result<Generation, Error> {
+        Ok(Generation::new(Plan::new(params, super::ffi::random())?, &self.room(module))?)
+    }
+
+    /// Puts a new filter at a key that is empty, and tells the replicas.
+    pub fn create(
+        &self,
+        key: &mut FilterKey,
+        live: Generation,
+        shard: Option<Shard>,
+        creation: Creation,
+    ) {
+        self.replicate_outcome(Apply::Create(creation, live.plan(), shard));
+        key.put(Value::Whole(Guarded::new(Filter::new(live, shard, creation))));
+    }
+
+    pub fn replicate_outcome(&self, outcome: Apply) {
+        let args: Vec<_> = outcome.to_args().iter().map(|arg| OwnedStr::new(arg)).collect();
+        let args: Vec<_> = [*self.name].into_iter().chain(args.iter().map(|arg| **arg)).collect();
+        self.ctx.replicate(Command::Apply.spec().name, &args);
+    }
+
+    /// Tells the replicas of the layers that adds made. The adds themselves must follow.
+    #[inline]
+    pub fn replicate_growth(&self, report: &AddReport) {
+        for (target, growth) in [(Target::Live, &report.live), (Target::Build, &report.build)] {
+            growth
+                .new_layers
+                .iter()
+                .for_each(|&shape| self.replicate_outcome(Apply::Grow(target, shape)));
+        }
+    }
+
+    /// Replicates the command as it came, but never under an alias that a replica may lack.
+    #[inline]
+    pub fn replicate_self(&self) {
+        match self.argv[0].as_ref() {
+            [b'B' | b'b', ..] => self.ctx.replicate(self.command.spec().name, &self.argv[1..]),
+            _ => self.ctx.replicate_verbatim(),
+        }
+    }
+
+    /// Tells WATCH, client-side caches and keyspace subscribers that the filter has changed.
+    #[inline]
+    pub fn announce(&self) {
+        self.ctx.announce(self.name, EventClass::Module, self.command.spec().name);
+    }
+
+    /// For a command that gives the same result wherever it runs.
+    #[inline]
+    pub fn publish(&self) {
+        self.replicate_self();
+        self.announce();
+    }
+}

@@ -1,0 +1,96 @@
+//! What the module asks of the kernel about large blocks.
+//!
+//! In a large filter every probe misses the TLB, which huge pages cure. But a fault on a huge page
+//! zeroes 2 MiB, so a batch of adds to a fresh filter would hold the server for a long time, and
+//! an empty filter would be resident at once. A block is therefore born on small pages and moved
+//! once it is in use. That needs Linux 6.1, where a fork also copies only 4 KiB for a write.
+
+use std::ffi::c_int;
+use std::ops::Range;
+use std::ptr::{null_mut, without_provenance_mut};
+
+pub const HUGE_PAGE_BYTES: usize = 2 << 20;
+const IS_LINUX: bool = cfg!(target_os = "linux");
+// Linux's numbers, which libc does not name for every target.
+const MADV_HUGEPAGE: c_int = 14;
+const MADV_NOHUGEPAGE: c_int = 15;
+const MADV_COLLAPSE: c_int = 25;
+
+/// The whole huge pages within a block.
+fn inner(start: usize, len: usize) -> Range<usize> {
+    start.next_multiple_of(HUGE_PAGE_BYTES)..(start + len) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES
+}
+
+/// # Safety
+/// If the advice loses data, the range is the caller's.
+unsafe fn advise(range: &Range<usize>, advice: c_int) -> bool {
+    // SAFETY: the caller's promise. The kernel checks the addresses.
+    IS_LINUX
+        && unsafe { libc::madvise(without_provenance_mut(range.start), range.len(), advice) } == 0
+}
+
+/// Whether the kernel can, and the machine's owner has not switched huge pages off.
+pub fn can_collapse() -> bool {
+    let setting = std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
+    // SAFETY: the range is empty.
+    setting.is_ok_and(|setting| !setting.contains("[never]"))
+        && unsafe { advise(&(0..0), MADV_COLLAPSE) }
+}
+
+/// Whether most of the block is resident. Adds fall evenly and a restore ends at the end, so the
+/// last huge page stands for all.
+pub fn is_in_use(start: usize, len: usize) -> bool {
+    let mut resident = [0_u8; HUGE_PAGE_BYTES / 4096];
+    let last = without_provenance_mut(inner(start, len).end - HUGE_PAGE_BYTES);
+    // SAFETY: the kernel writes a byte for each page, and no page is smaller than 4 KiB.
+    let page_bytes = unsafe {
+        libc::mincore(last, HUGE_PAGE_BYTES, resident.as_mut_ptr().cast());
+        libc::sysconf(libc::_SC_PAGESIZE) as usize
+    };
+    resident.iter().filter(|&&page| page & 1 == 1).count() * page_bytes >= HUGE_PAGE_BYTES * 9 / 10
+}
+
+/// Moves a block to huge pages, one at a time so that the server never waits for more than one.
+pub fn collapse(start: usize, len: usize) {
+    let range = inner(start, len);
+    // SAFETY: neither advice changes data, even if the block has been freed meanwhile. The first
+    // has the kernel join the pages again after a fork has split them.
+    unsafe {
+        advise(&range, MADV_HUGEPAGE);
+        range
+            .step_by(HUGE_PAGE_BYTES)
+            .for_each(|page| _ = advise(&(page..page + HUGE_PAGE_BYTES), MADV_COLLAPSE));
+    }
+}
+
+/// Gives a block's pages back now. Otherwise the allocator would have to clear them, on the main
+/// thread, when the next filter takes their place.
+///
+/// # Safety
+/// The block is the caller's, and its contents are not needed.
+pub unsafe fn discard(start: usize, len: usize) {
+    let range = inner(start, len);
+    // SAFETY: the caller's promise.
+    unsafe {
+        advise(&range, libc::MADV_DONTNEED);
+        advise(&range, MADV_NOHUGEPAGE);
+    }
+}
+
+/// Whether the system would grant this much: a failed allocation kills the server.
+pub fn system_can_map(bytes: u64) -> bool {
+    let Ok(len) = usize::try_from(bytes) else { return false };
+    // SAFETY: the mapping is new, and is removed untouched.
+    len < HUGE_PAGE_BYTES
+        || unsafe {
+            let probe = libc::mmap(
+                null_mut(),
+                len,
+                libc::PROT_READ | libc::PROT_WRITE,
+                libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
+                -1,
+                0,
+            );
+            probe != libc::MAP_FAILED && libc::munmap(probe, len) == 0
+        }
+}

@@ -1,0 +1,94 @@
+//! PBF.BEGIN, COMMIT and ABORT, and the end of builds that nobody finishes.
+
+use super::Module;
+use super::call::Call;
+use super::ffi::{self, Ctx, EventClass, Open, OwnedStr};
+use crate::filter::{Build, Committed, Creation, Filter, Generation, Origin, Params};
+use crate::protocol::reply::quoted;
+use crate::protocol::{Apply, Command, Error, Options, Reply};
+
+pub fn begin(call: &Call, module: &mut Module, options: Options) -> Result<(), Error> {
+    let mut key = call.open(Open::Change)?;
+    let params = match key.whole()? {
+        Some(guarded) => {
+            guarded.filter.build_params(options.rate, options.capacity, options.shard)?
+        }
+        None if options.capacity.is_none() => return Err(Error::NeedsCapacity),
+        None => options.or(module.config.params()),
+    };
+    let build = call.generation(module, params)?;
+    if key.value().is_none() {
+        // It only has to take the adds that come before the commit.
+        let small = Params {
+            capacity: Params::DEFAULT.capacity,
+            expansion: params.expansion.max(2),
+            ..params
+        };
+        call.create(&mut key, call.generation(module, small)?, options.shard, Creation::ByBuild);
+    }
+    let id = build.id();
+    call.replicate_outcome(Apply::Begin(build.plan()));
+    install(&mut key.existing()?.filter, build, call.ctx.origin());
+    key.watch_build(module);
+    call.announce();
+    call.reply(&Reply::Integer(id))
+}
+
+pub fn install(filter: &mut Filter, build: Generation, origin: Origin) {
+    if let Some(unfinished) = filter.begin(build, origin) {
+        discard(*unfinished);
+    }
+}
+
+fn discard(build: Build) {
+    ffi::free_without_stall(build.generation.bytes(), build);
+}
+
+pub fn commit(call: &Call, id: u64, count: u64, enforce: bool) -> Result<(), Error> {
+    let mut key = call.open(Open::Change)?;
+    let guarded = key.whole()?.ok_or(Error::NoSuchBuild)?;
+    if let Committed::Now(old) = guarded.filter.commit(id, count, enforce, call.ctx.origin())? {
+        guarded.forget_evidence();
+        ffi::free_without_stall(old.bytes(), old);
+        call.publish();
+    }
+    call.reply(&Reply::OK)
+}
+
+pub fn abort(call: &Call, id: u64) -> Result<(), Error> {
+    let mut key = call.open(Open::Change)?;
+    discard(*key.whole()?.ok_or(Error::NoSuchBuild)?.filter.abort(id)?);
+    call.publish();
+    call.reply(&Reply::OK)
+}
+
+/// From the timer.
+pub fn drop_idle_builds(ctx: &Ctx, module: &mut Module) {
+    if !ctx.may_write_unasked() {
+        return;
+    }
+    let (now_ms, max_idle_ms) = (module.clock.now_ms(), module.config.build_idle_seconds * 1000);
+    for (&db, names) in &mut module.builds {
+        ctx.select(db);
+        names.retain(|name| {
+            keeps_its_build(ctx, &OwnedStr::new(name), now_ms, max_idle_ms).is_some()
+        });
+    }
+}
+
+fn keeps_its_build(ctx: &Ctx, name: &OwnedStr, now_ms: u64, max_idle_ms: u64) -> Option<()> {
+    let mut key = ctx.open_filter(name, Open::Tend).ok()?;
+    let filter = &mut key.whole().ok()??.filter;
+    if filter.build_idle_ms(now_ms)? < max_idle_ms {
+        return Some(());
+    }
+    let (id, abort) = (filter.build_id()?, Command::Abort.spec().name);
+    discard(*filter.abort(id).ok()?);
+    ctx.replicate(abort, &[**name, *OwnedStr::new(id.to_string().as_bytes())]);
+    ctx.announce(name, EventClass::Module, abort);
+    ffi::warn(&format!(
+        "dropped the build of {}: no PBF.LOAD came within build-idle-seconds",
+        quoted(name.as_ref())
+    ));
+    None
+}
