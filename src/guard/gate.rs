@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64;
 const LEASES_PER_PLACEHOLDER: u64 = 3;
 const FAILURE_BACKOFF_MS: u64 = 100;
 const FULL_MEMORY_WAIT_MS: u64 = 1000;
-/// The jitter on waits, which keeps the callers of one key from returning together.
+/// The jitter on waits, which keeps callers from returning together.
 const WAIT_JITTER_PERCENT: u64 = 25;
 
 /// What the guard asks of its host. A hit or a block asks nothing.
@@ -151,7 +151,7 @@ impl Gate<'_> {
             .and_then(|()| if host.memory_is_full() { Err(FULL_MEMORY_WAIT_MS) } else { Ok(()) });
         match allowed {
             Err(_) if purpose == Purpose::Audit => Answer::Blocked,
-            Err(wait_ms) => Answer::Shed { wait_ms },
+            Err(wait_ms) => Answer::Shed { wait_ms: self.spread(wait_ms, 0, WAIT_JITTER_PERCENT) },
             Ok(()) => self.grant(key, lease, purpose, &limits, now_ms),
         }
     }
@@ -217,7 +217,7 @@ impl Gate<'_> {
         let (added, report) = self.put(item, room);
         // Without a lease that saw it lacking, a revived item may be a row deleted during the load.
         let lacked = self.lease_for(entry, token).is_some_and(|lease| lease.lacked);
-        if self.is_enforced() && (added == Added::New || added == Added::Revived && lacked) {
+        if self.enforced().is_some() && (added == Added::New || added == Added::Revived && lacked) {
             self.note(Finding::FalseNegative, item, now_ms);
         }
         (self.fill(entry, token, Setting::ValueTtl, max_ttl_ms, now_ms), report)
@@ -232,7 +232,9 @@ impl Gate<'_> {
         max_ttl_ms: Option<u64>,
         now_ms: u64,
     ) -> Fill {
-        if self.is_enforced() && self.lease_for(entry, token).is_some_and(|lease| !lease.lacked) {
+        // The lease may be from before the filter was enforced or rebuilt, so ask the filter again.
+        let was_let_through = self.lease_for(entry, token).is_some_and(|lease| !lease.lacked);
+        if was_let_through && self.enforced().is_some_and(|filter| filter.live.may_contain(item)) {
             self.note(Finding::FalsePositive, item, now_ms);
         }
         self.fill(entry, token, Setting::NullTtl, max_ttl_ms, now_ms)
@@ -376,8 +378,8 @@ impl Gate<'_> {
         self.filter.as_ref().map(|filter| filter.trust().state(self.shared.trust_restored))
     }
 
-    /// Whether the filter claims to be complete. One that is warming can make no mistake.
-    fn is_enforced(&self) -> bool {
-        self.filter.as_ref().is_some_and(|filter| filter.trust().enforced)
+    /// The filter, if it claims to be complete. One that is warming can make no mistake.
+    fn enforced(&self) -> Option<&Filter> {
+        self.filter.as_deref().filter(|filter| filter.trust().enforced)
     }
 }
