@@ -62,16 +62,16 @@ impl Postgres {
         server
     }
 
-    /// One of PostgreSQL's programs, such as `psql`: from the folder of the `initdb` on the PATH,
-    /// or else from the newest version in Debian's place.
+    /// One of PostgreSQL's programs, such as `psql`: from the PATH, or else from the newest version
+    /// in Debian's place.
     pub fn program(name: &str) -> PathBuf {
         let path = std::env::var_os("PATH").unwrap_or_default();
         let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
         let mut debian: Vec<PathBuf> = versions.map(|entry| entry.path().join("bin")).collect();
         debian.sort();
-        let folder = (std::env::split_paths(&path).chain(debian.into_iter().rev()))
-            .find(|folder| folder.join("initdb").exists());
-        folder.expect("PostgreSQL is installed (.ci/install postgres)").join(name)
+        let folders = std::env::split_paths(&path).chain(debian.into_iter().rev());
+        let program = folders.map(|folder| folder.join(name)).find(|program| program.exists());
+        program.expect("PostgreSQL is installed (.ci/install postgres)")
     }
 
     pub fn url(&self) -> String {
