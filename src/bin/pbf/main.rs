@@ -1,1 +1,58 @@
-fn main() {}
+//! `pbf` fills, rebuilds and watches cacheguard's filters. It talks to Redis as any client does.
+//!
+//! Ids flow one way: [`input`] turns bytes into ids, [`loader`] packs them into batches, and
+//! [`link`] takes each batch to the server that holds its filter. [`rebuild`], [`add`] and
+//! [`stats`] are the three commands.
+
+mod add;
+mod args;
+mod error;
+mod input;
+mod interrupt;
+mod link;
+mod loader;
+mod outcome;
+mod rebuild;
+mod stats;
+mod target;
+mod terminal;
+
+use args::{Action, Args};
+use clap::Parser;
+use error::Result;
+use link::Link;
+use outcome::Status;
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    let status = match Args::try_parse() {
+        Ok(args) => run(&args).unwrap_or_else(|error| {
+            terminal::warn(error);
+            match &args.action {
+                Action::Rebuild(_) => terminal::warn("no filter was replaced: all is wholly old"),
+                Action::Add(_) => terminal::warn("nothing was added"),
+                Action::Stats(_) => {}
+            }
+            Status::Failed
+        }),
+        // clap quotes the argument at fault, which may hold a password or control characters.
+        Err(error) if error.use_stderr() => {
+            terminal::warn_lines(&error.to_string());
+            Status::Usage
+        }
+        Err(help) => help.exit(),
+    };
+    ExitCode::from(status as u8)
+}
+
+/// An error means that the command did not get as far as sending an id. From there on, it reports
+/// for itself what became of the filter.
+fn run(args: &Args) -> Result<Status> {
+    interrupt::install()?;
+    let link = &mut Link::open(&args.server)?;
+    match &args.action {
+        Action::Rebuild(args) => rebuild::run(link, args),
+        Action::Add(args) => add::run(link, args),
+        Action::Stats(args) => stats::run(link, args),
+    }
+}

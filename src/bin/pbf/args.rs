@@ -1,0 +1,155 @@
+//! The command line.
+
+use clap::{Parser, Subcommand, value_parser};
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+const EXIT_STATUS: &str = "\
+Exit status:
+  0  done; after a rebuild, every filter or shard is wholly new
+  1  failed or interrupted; after a rebuild, every filter or shard is wholly old
+  2  wrong arguments
+  3  done for some shards only; the message lists them
+  4  the server did not say whether the last step took effect";
+
+/// Fills, rebuilds and watches cacheguard's Bloom filters.
+#[derive(Parser)]
+#[command(name = "pbf", version, after_help = EXIT_STATUS)]
+pub struct Args {
+    #[command(subcommand)]
+    pub action: Action,
+    #[command(flatten)]
+    pub server: Server,
+}
+
+#[derive(Subcommand)]
+pub enum Action {
+    /// Replace a filter with the ids that COMMAND prints, under live traffic
+    #[command(after_help = EXIT_STATUS)]
+    Rebuild(Rebuild),
+    /// Add the ids of a file to the live filter
+    Add(Add),
+    /// Show a filter's figures and advice
+    Stats(Stats),
+}
+
+#[derive(clap::Args)]
+pub struct Rebuild {
+    #[command(flatten)]
+    pub filter: Filter,
+    /// Ids to make room for, over all shards [default: twice what the filter holds]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    pub capacity: Option<u64>,
+    /// False-positive rate, such as 0.001 [default: the filter's own]
+    #[arg(long, value_name = "RATE", value_parser = rate)]
+    pub error: Option<f64>,
+    /// Time for open transactions to end before COMMAND starts
+    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds)]
+    pub grace: Duration,
+    /// Leave the new filter warming, so that it refuses nothing
+    #[arg(long)]
+    pub no_enforce: bool,
+    /// Commit even if the output is empty or looks cut short
+    #[arg(long)]
+    pub force: bool,
+    #[command(flatten)]
+    pub format: Format,
+    /// The program that prints every id, and its arguments
+    #[arg(last = true, required = true)]
+    pub command: Vec<OsString>,
+}
+
+#[derive(clap::Args)]
+pub struct Add {
+    #[command(flatten)]
+    pub filter: Filter,
+    /// The ids, or - for standard input
+    #[arg(default_value = "-")]
+    pub file: PathBuf,
+    /// Then declare the filter complete, so that it refuses other ids
+    #[arg(long)]
+    pub enforce: bool,
+    /// Create the filter if it is missing, with room for this many ids over all shards
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    pub capacity: Option<u64>,
+    /// False-positive rate of a filter that --capacity creates
+    #[arg(long, value_name = "RATE", value_parser = rate)]
+    #[arg(default_value = "0.01", requires = "capacity")]
+    pub error: f64,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(clap::Args)]
+pub struct Stats {
+    #[command(flatten)]
+    pub filter: Filter,
+    /// Refresh until Ctrl-C, with each answer's rate
+    #[arg(long)]
+    pub watch: bool,
+    /// Time between refreshes
+    #[arg(long, value_name = "SECONDS", value_parser = positive_seconds)]
+    #[arg(default_value = "1", requires = "watch")]
+    pub interval: Duration,
+    /// Print one line of JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Filter {
+    /// The filter's key, or the name that its shards share
+    #[arg(value_name = "FILTER")]
+    pub name: OsString,
+    /// Use the N filters {FILTER:0}, {FILTER:1}... [default: as many as exist]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..))]
+    pub shards: Option<u16>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Input")]
+pub struct Format {
+    /// Read CSV or TSV with a header line, and take this column
+    #[arg(long, value_name = "NAME")]
+    pub column: Option<String>,
+    /// Take each line, or each value of --column, byte for byte
+    #[arg(long)]
+    pub raw: bool,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Server")]
+pub struct Server {
+    /// A redis://, rediss:// or unix:// address; any node of a cluster will do.
+    /// Put the password in REDISCLI_AUTH
+    #[arg(short, long, global = true, default_value = "redis://127.0.0.1:6379")]
+    pub url: String,
+    /// Time to wait for a reply, or for a server to come back
+    #[arg(long, global = true, value_name = "SECONDS", value_parser = positive_seconds)]
+    #[arg(default_value = "30")]
+    pub timeout: Duration,
+    /// Certificates to trust for rediss://, as PEM [default: the system's]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub cacert: Option<PathBuf>,
+    /// Client certificate, as PEM
+    #[arg(long, global = true, value_name = "FILE", requires = "key")]
+    pub cert: Option<PathBuf>,
+    /// Private key of --cert, as PEM
+    #[arg(long, global = true, value_name = "FILE", requires = "cert")]
+    pub key: Option<PathBuf>,
+}
+
+fn rate(text: &str) -> Result<f64, &'static str> {
+    let rate = text.parse().ok().filter(|rate| 0.0 < *rate && *rate < 1.0);
+    rate.ok_or("expected a number between 0 and 1, such as 0.001")
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.0..=86_400.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("expected a number of seconds, up to 86400")
+}
+
+fn positive_seconds(text: &str) -> Result<Duration, &'static str> {
+    Some(seconds(text)?).filter(|time| !time.is_zero()).ok_or("expected more than 0 seconds")
+}

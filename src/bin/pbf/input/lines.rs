@@ -1,0 +1,54 @@
+//! Cuts chunks at line feeds, copying only the lines that span two chunks.
+
+use super::{Ending, stop};
+use crate::error::Result;
+
+/// The longest line, and the longest row of a table.
+pub const MAX_BYTES: usize = 1 << 20;
+
+#[derive(Default)]
+pub struct Lines {
+    complete: u64,
+    partial: Vec<u8>,
+}
+
+impl Lines {
+    /// Calls `take` with the number and the bytes of each line that ends in `chunk`.
+    #[inline]
+    pub fn feed(
+        &mut self,
+        chunk: &[u8],
+        mut take: impl FnMut(u64, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', chunk) {
+            let mut line = &chunk[start..end];
+            if !self.partial.is_empty() {
+                self.keep(line)?;
+                line = &self.partial;
+            }
+            take(self.complete + 1, line)?;
+            self.partial.clear();
+            self.complete += 1;
+            start = end + 1;
+        }
+        self.keep(&chunk[start..])
+    }
+
+    /// The same for a last line that has no line feed.
+    pub fn finish(self, take: impl FnOnce(u64, &[u8]) -> Result<()>) -> Result<Ending> {
+        if self.partial.is_empty() {
+            return Ok(Ending::Newline);
+        }
+        take(self.complete + 1, &self.partial).map(|()| Ending::MidLine)
+    }
+
+    fn keep(&mut self, bytes: &[u8]) -> Result<()> {
+        self.partial.extend_from_slice(bytes);
+        if self.partial.len() > MAX_BYTES {
+            let cause = "is longer than 1 MiB; the input must have one id a line";
+            return Err(stop(self.complete + 1, &self.partial, cause));
+        }
+        Ok(())
+    }
+}

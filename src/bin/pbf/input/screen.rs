@@ -1,0 +1,169 @@
+//! Tells an id from what databases and spreadsheets print in its place.
+
+/// Why a text may not be the id that the application will ask for. Each continues "line 7: `x`".
+#[derive(Debug, thiserror::Error)]
+pub enum Doubt {
+    #[error("looks like a row of a table; name the id's column with --column{OR_RAW}")]
+    Row,
+    #[error("has a space in it, like a row of a table or a message; print the ids alone{OR_RAW}")]
+    Space,
+    #[error(
+        "looks like a header; name it with --column, or leave it out (psql -At, mysql -N){OR_RAW}"
+    )]
+    Header,
+    #[error("is part of a table drawn for the screen; use COPY, psql -At or mysql -NB{OR_RAW}")]
+    Frame,
+    #[error(
+        "has quotes; export the ids without them, or as CSV with a header for --column{OR_RAW}"
+    )]
+    Quoted,
+    #[error("has a backslash, which COPY and mysql use as an escape; export as CSV{OR_RAW}")]
+    Escaped,
+    #[error("stands for a missing value; leave such rows out (WHERE id IS NOT NULL){OR_RAW}")]
+    Null,
+    #[error("looks like a number that a spreadsheet has reformatted; export it as text{OR_RAW}")]
+    Reformatted,
+    #[error("has a carriage return inside; lines must end in LF or CRLF{OR_RAW}")]
+    CarriageReturn,
+    #[error("has a control or invisible character{OR_RAW}")]
+    Invisible,
+    #[error("is not text in UTF-8, or in UTF-16 with a byte-order mark; convert it{OR_RAW}")]
+    Encoding,
+}
+
+const OR_RAW: &str = ", or give --raw if it is the id";
+
+/// Removes padding, and the byte-order marks that are left where files were joined.
+#[inline]
+pub fn trim(text: &[u8]) -> &[u8] {
+    match text {
+        [b'!'..=b'~', .., b'!'..=b'~'] => text,
+        _ => trim_padded(text),
+    }
+}
+
+fn trim_padded(text: &[u8]) -> &[u8] {
+    let text = text.trim_ascii();
+    if text.is_ascii() {
+        return text;
+    }
+    let padding = |c: char| c.is_whitespace() || c == '\u{feff}';
+    str::from_utf8(text).map_or(text, |text| text.trim_matches(padding).as_bytes())
+}
+
+/// Screens a trimmed line that should be one id and nothing else.
+#[inline]
+pub fn line(id: &[u8], first: bool) -> Result<(), Doubt> {
+    if first && is_column_name(id) {
+        return Err(Doubt::Header);
+    }
+    if is_plain(id) { Ok(()) } else { unusual_line(id) }
+}
+
+fn unusual_line(id: &[u8]) -> Result<(), Doubt> {
+    value(id)?;
+    match id.iter().find(|byte| b"\t,;|\"\\".contains(byte)) {
+        Some(b'"') if !id.iter().any(|byte| b"\t,;|".contains(byte)) => Err(Doubt::Quoted),
+        Some(b'\\') => Err(Doubt::Escaped),
+        Some(_) => Err(Doubt::Row),
+        None if id.contains(&b' ') => Err(Doubt::Space),
+        None => Ok(()),
+    }
+}
+
+/// Screens a trimmed value of a table's column, where separators and spaces are no surprise.
+pub fn field(id: &[u8]) -> Result<(), Doubt> {
+    match id {
+        _ if is_plain(id) => Ok(()),
+        [b'"', ..] => Err(Doubt::Quoted),
+        _ => value(id),
+    }
+}
+
+/// The quick test that nearly every id passes: no punctuation that any doubt depends on.
+#[inline]
+fn is_plain(id: &[u8]) -> bool {
+    const PLAIN: [bool; 256] = {
+        let mut table = [false; 256];
+        let mut byte = 0u8;
+        while byte < 128 {
+            table[byte as usize] =
+                byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b':');
+            byte += 1;
+        }
+        table
+    };
+    id.iter().fold(true, |plain, &byte| plain & PLAIN[byte as usize])
+        && !matches!(id, [b'-', b'-', ..] | b"NULL")
+}
+
+fn value(id: &[u8]) -> Result<(), Doubt> {
+    let text = str::from_utf8(id).map_err(|_| Doubt::Encoding)?;
+    for c in text.chars().filter(|c| !matches!(c, ' '..='~' | '\t')) {
+        match c {
+            '\r' => return Err(Doubt::CarriageReturn),
+            // UTF-16 without its mark, and what a decoder leaves of a damaged character.
+            '\0' | char::REPLACEMENT_CHARACTER => return Err(Doubt::Encoding),
+            '\u{200b}'
+            | '\u{200e}'
+            | '\u{200f}'
+            | '\u{202a}'..='\u{202e}'
+            | '\u{2060}'
+            | '\u{feff}' => {
+                return Err(Doubt::Invisible);
+            }
+            '\u{2018}' | '\u{201c}' if text.starts_with(c) => return Err(Doubt::Quoted),
+            _ if c.is_control() => return Err(Doubt::Invisible),
+            _ => {}
+        }
+    }
+    match id {
+        b"NULL" | b"\\N" | b"#N/A" => Err(Doubt::Null),
+        // The two ways to make a spreadsheet keep a number as text.
+        [b'\'', ..] | [b'=', b'"', ..] => Err(Doubt::Quoted),
+        _ if is_frame(id) => Err(Doubt::Frame),
+        _ if is_reformatted(text) => Err(Doubt::Reformatted),
+        _ => Ok(()),
+    }
+}
+
+fn is_column_name(text: &[u8]) -> bool {
+    let name = text.to_ascii_lowercase();
+    matches!(&name[..], b"id" | b"ids" | b"uuid" | b"guid" | b"?column?")
+        || name.ends_with(b"_id")
+        || name.ends_with(b"_uuid")
+}
+
+/// The rules and footers of psql and mysql: `----+---`, `+----+`, `-[ RECORD 1 ]`, `(3 rows)`.
+pub fn is_frame(text: &[u8]) -> bool {
+    match text {
+        [b'-' | b'+', b'-', ..] => text.iter().all(|byte| b"-+".contains(byte)),
+        [b'(', b'0'..=b'9', ..] => text.ends_with(b" rows)") || text.ends_with(b" row)"),
+        _ => text.starts_with(b"-[ RECORD "),
+    }
+}
+
+/// `1.23E+11`, `42.0` and `1,234,567`, in any country's punctuation.
+fn is_reformatted(text: &str) -> bool {
+    let text = text.strip_prefix(['-', '+']).unwrap_or(text);
+    let digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    let (whole, rest) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+    let Some(mark) = rest.chars().next().filter(|_| !whole.is_empty()) else { return false };
+    let after = &rest[mark.len_utf8()..];
+    match mark {
+        // With no sign and no point, `1e10` is as likely to be hexadecimal.
+        'E' | 'e' => after.strip_prefix('+').is_some_and(digits),
+        '.' | ',' if !after.is_empty() && after.bytes().all(|byte| byte == b'0') => true,
+        '.' | ',' if after.contains(['E', 'e']) => {
+            after.split_once(['E', 'e']).is_some_and(|(fraction, power)| {
+                whole.len() == 1 && digits(fraction) && digits(power.trim_start_matches('+'))
+            })
+        }
+        '.' if text.parse::<std::net::Ipv4Addr>().is_ok() => false,
+        '.' | ',' | '\'' | ' ' | '\u{a0}' | '\u{2019}' | '\u{202f}' => {
+            let groups = after.strip_suffix(".00").or(after.strip_suffix(",00")).unwrap_or(after);
+            whole.len() <= 3 && groups.split(mark).all(|group| group.len() == 3 && digits(group))
+        }
+        _ => false,
+    }
+}

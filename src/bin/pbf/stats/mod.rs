@@ -1,0 +1,80 @@
+//! `pbf stats`: the figures of `GUARD.STATS`, summed over shards.
+
+mod table;
+mod totals;
+
+use crate::args::Stats;
+use crate::error::{Error, Result};
+use crate::link::Link;
+use crate::outcome::Status;
+use crate::target::{State, Target};
+use crate::{interrupt, terminal};
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
+use totals::Totals;
+
+pub fn run(link: &mut Link, args: &Stats) -> Result<Status> {
+    let target = Target::find(link, &args.filter)?;
+    let result = if args.watch {
+        watch(link, &target, args).map(|()| Status::Done)
+    } else {
+        let totals = Totals::read(link, &target)?;
+        let missing = totals.states.keys().eq([&State::Missing]);
+        show(&target, &totals, None, args)
+            .map(|()| if missing { Status::Failed } else { Status::Done })
+    };
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(Status::Done),
+        result => result.map_err(|error| Error::new(format!("cannot write: {error}"))),
+    }
+}
+
+/// Ends a load: its summary with the filter's state, and the module's advice if it has any.
+pub fn conclude(link: &mut Link, target: &Target, summary: &str) {
+    // The work is done, so neither a lost server nor a closed output changes the exit status.
+    link.patience = Duration::ZERO;
+    let Ok(totals) = Totals::read(link, target) else {
+        let _ = terminal::print(summary);
+        return;
+    };
+    let _ = terminal::print(format!("{summary}; {}", totals.state()));
+    if !totals.advice.is_empty() {
+        terminal::warn(&totals.advice);
+    }
+}
+
+/// Goes on through outages, since that is when one watches.
+fn watch(link: &mut Link, target: &Target, args: &Stats) -> io::Result<()> {
+    link.patience = Duration::ZERO;
+    let redraw = io::stdout().is_terminal() && !args.json;
+    let mut earlier: Option<Totals> = None;
+    loop {
+        let totals = Totals::read(link, target);
+        if redraw {
+            io::stdout().write_all(b"\x1b[H\x1b[J")?;
+            io::stdout().flush()?;
+        } else if earlier.is_some() && !args.json {
+            terminal::print("")?;
+        }
+        match &totals {
+            Ok(totals) => show(target, totals, earlier.as_ref(), args)?,
+            Err(error) => terminal::warn(error),
+        }
+        earlier = totals.ok();
+        if interrupt::sleep(args.interval).is_err() {
+            return Ok(());
+        }
+    }
+}
+
+fn show(
+    target: &Target,
+    totals: &Totals,
+    earlier: Option<&Totals>,
+    args: &Stats,
+) -> io::Result<()> {
+    if args.json {
+        return terminal::print_json(&totals.json(target));
+    }
+    table::lines(target, totals, earlier).into_iter().try_for_each(terminal::print)
+}
