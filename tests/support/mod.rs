@@ -2,11 +2,13 @@
 #![allow(dead_code, unused_imports)] // Each binary uses its own part.
 
 pub mod client;
+pub mod cluster;
 pub mod postgres;
 pub mod server;
 
 pub use self::postgres::Postgres;
 pub use client::{Client, Reply};
+pub use cluster::Cluster;
 pub use server::{Server, free_port, module_path};
 
 use std::time::{Duration, Instant};
