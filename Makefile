@@ -17,9 +17,24 @@ tool:
 	@.ci/install libclang
 	cargo build --locked --release --bin pbf
 
+include examples/examples.mk
+
 demo: module
 	@.ci/install redis
 	cargo run --locked --quiet --example demo
+
+.PHONY: dist test-dist
+DIST = cacheguard-$(shell cargo pkgid | sed 's/.*[\#@]//')-$(shell uname -sm | tr 'A-Z ' 'a-z-')
+
+dist: all
+	rm -rf target/dist && mkdir -p target/dist/$(DIST)
+	git ls-files '*.md' LICENSE Dockerfile docs examples | tar -cf - -T - | tar -xf - -C target/dist/$(DIST)
+	cp "$(MODULE)" target/release/pbf examples/cacheguard.conf target/dist/$(DIST)
+	tar -czf target/dist/$(DIST).tar.gz -C target/dist $(DIST)
+
+test-dist: dist
+	@.ci/install redis
+	CACHEGUARD_ARCHIVE=target/dist/$(DIST).tar.gz $(EXAMPLE_TESTS) dist::
 
 run: module
 	@.ci/install redis
