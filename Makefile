@@ -49,7 +49,9 @@ lint:
 	cargo fmt --check
 	cargo clippy --locked --all-targets --all-features -- -D warnings
 
-install: all
+# Under sudo there is usually no cargo on the PATH; then this installs what `make` built.
+install:
+	@if command -v cargo >/dev/null; then $(MAKE) all; fi
 	install -d "$(DESTDIR)$(PREFIX)/lib" "$(DESTDIR)$(PREFIX)/bin"
 	install -m 755 "$(MODULE)" "$(DESTDIR)$(PREFIX)/lib"
 	install -m 755 target/release/pbf "$(DESTDIR)$(PREFIX)/bin"
