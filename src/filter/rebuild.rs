@@ -48,9 +48,7 @@ impl Filter {
         capacity: Option<u64>,
         shard: Option<Shard>,
     ) -> Result<Params, BuildRefusal> {
-        if shard.is_some() && shard != self.shard {
-            return Err(BuildRefusal::OtherShard);
-        }
+        self.check_build_shard(shard)?;
         let capacity = match (capacity, self.live.items()) {
             (Some(capacity), _) => capacity,
             (None, _) if !self.sized => return Err(BuildRefusal::NeedsCapacity),
@@ -62,6 +60,18 @@ impl Filter {
             capacity,
             expansion: self.live.expansion,
         })
+    }
+
+    /// A filter that an add created could not know its shard, so its first build may say.
+    pub fn check_build_shard(&self, shard: Option<Shard>) -> Result<(), BuildRefusal> {
+        let is_open = self.shard.is_none() && !self.sized;
+        let agrees = shard.is_none() || shard == self.shard;
+        (is_open || agrees).then_some(()).ok_or(BuildRefusal::OtherShard)
+    }
+
+    /// Takes a shard that [`Filter::check_build_shard`] has allowed.
+    pub fn adopt_shard(&mut self, shard: Option<Shard>) {
+        self.shard = self.shard.or(shard);
     }
 
     /// Starts a build, and returns the unfinished one that it replaces.

@@ -151,9 +151,10 @@ fn apply(call: &Call, module: &mut Module, outcome: Apply) -> Result<(), Error> 
             filter.cast_doubt(Doubt::Restored);
             key.put(Value::Whole(Guarded::new(filter)));
         }
-        Apply::Begin(plan) => {
+        Apply::Begin(plan, shard) => {
             let filter = &mut key.existing()?.filter;
-            rebuild_commands::install(filter, Generation::new(plan, &room)?, Origin::Replay);
+            filter.check_build_shard(shard)?;
+            rebuild_commands::install(filter, Generation::new(plan, &room)?, shard, Origin::Replay);
         }
         Apply::Grow(Target::Live, shape) => key.existing()?.filter.live.push_layer(shape, &room)?,
         Apply::Grow(Target::Build, shape) => {

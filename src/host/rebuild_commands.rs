@@ -3,7 +3,7 @@
 use super::Module;
 use super::call::Call;
 use super::ffi::{self, Ctx, EventClass, Open, OwnedStr};
-use crate::filter::{Build, Committed, Creation, Filter, Generation, Origin, Params};
+use crate::filter::{Build, Committed, Creation, Filter, Generation, Origin, Params, Shard};
 use crate::protocol::reply::quoted;
 use crate::protocol::{Apply, Command, Error, Options, Reply};
 
@@ -27,14 +27,15 @@ pub fn begin(call: &Call, module: &mut Module, options: Options) -> Result<(), E
         call.create(&mut key, call.generation(module, small)?, options.shard, Creation::ByBuild);
     }
     let id = build.id();
-    call.replicate_outcome(Apply::Begin(build.plan()));
-    install(&mut key.existing()?.filter, build, call.ctx.origin());
+    call.replicate_outcome(Apply::Begin(build.plan(), options.shard));
+    install(&mut key.existing()?.filter, build, options.shard, call.ctx.origin());
     key.watch_build(module);
     call.announce();
     call.reply(&Reply::Integer(id))
 }
 
-pub fn install(filter: &mut Filter, build: Generation, origin: Origin) {
+pub fn install(filter: &mut Filter, build: Generation, shard: Option<Shard>, origin: Origin) {
+    filter.adopt_shard(shard);
     if let Some(unfinished) = filter.begin(build, origin) {
         discard(*unfinished);
     }

@@ -4,7 +4,7 @@
 //!
 //! ```text
 //! CREATE RESERVED|ADD|BUILD plan [SHARD i n]      plan:  seed rate expansion shape
-//! BEGIN plan                                      shape: capacity lines probes bits
+//! BEGIN plan [SHARD i n]                          shape: capacity lines probes bits
 //! GROW LIVE|BUILD shape
 //! PUT item                                        an add that overfills
 //! ```
@@ -26,7 +26,7 @@ pub enum Target {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Apply<'a> {
     Create(Creation, Plan, Option<Shard>),
-    Begin(Plan),
+    Begin(Plan, Option<Shard>),
     Grow(Target, Shape),
     Put(&'a [u8]),
 }
@@ -34,10 +34,9 @@ pub enum Apply<'a> {
 impl<'a> Apply<'a> {
     pub(super) fn parse<A: AsRef<[u8]>>(args: &mut Args<'a, A>) -> Result<Self, Error> {
         if args.eat("CREATE") {
-            let (creation, plan) = (args.choice(&CREATIONS)?, plan(args)?);
-            Ok(Self::Create(creation, plan, args.eat("SHARD").then(|| shard(args)).transpose()?))
+            Ok(Self::Create(args.choice(&CREATIONS)?, plan(args)?, optional_shard(args)?))
         } else if args.eat("BEGIN") {
-            plan(args).map(Self::Begin)
+            Ok(Self::Begin(plan(args)?, optional_shard(args)?))
         } else if args.eat("GROW") {
             Ok(Self::Grow(args.choice(&TARGETS)?, shape(args)?))
         } else if args.eat("PUT") {
@@ -51,21 +50,15 @@ impl<'a> Apply<'a> {
     pub fn to_args(self) -> Vec<Vec<u8>> {
         let shape =
             |Shape { capacity, lines, probes, bits }| format!("{capacity} {lines} {probes} {bits}");
-        let plan = |Plan { seed, rate, expansion, first }| {
-            format!("{seed} {rate:e} {expansion} {}", shape(first))
+        let plan = |Plan { seed, rate, expansion, first }, shard: Option<Shard>| {
+            let shard = shard.map(|shard| format!(" SHARD {} {}", shard.index(), shard.count()));
+            format!("{seed} {rate:e} {expansion} {}{}", shape(first), shard.unwrap_or_default())
         };
         let words = match self {
             Self::Create(creation, of, shard) => {
-                let shard =
-                    shard.map(|shard| format!(" SHARD {} {}", shard.index(), shard.count()));
-                format!(
-                    "CREATE {} {}{}",
-                    word(&CREATIONS, creation),
-                    plan(of),
-                    shard.unwrap_or_default()
-                )
+                format!("CREATE {} {}", word(&CREATIONS, creation), plan(of, shard))
             }
-            Self::Begin(of) => format!("BEGIN {}", plan(of)),
+            Self::Begin(of, shard) => format!("BEGIN {}", plan(of, shard)),
             Self::Grow(target, by) => format!("GROW {} {}", word(&TARGETS, target), shape(by)),
             Self::Put(item) => return vec![b"PUT".into(), item.into()],
         };
@@ -85,6 +78,10 @@ pub(super) fn shard<A: AsRef<[u8]>>(args: &mut Args<A>) -> Result<Shard, Error> 
         min: 0,
         max: (count - 1).into(),
     })
+}
+
+fn optional_shard<A: AsRef<[u8]>>(args: &mut Args<A>) -> Result<Option<Shard>, Error> {
+    args.eat("SHARD").then(|| shard(args)).transpose()
 }
 
 fn plan<A: AsRef<[u8]>>(args: &mut Args<A>) -> Result<Plan, Error> {
