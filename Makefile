@@ -44,6 +44,17 @@ test: module
 	@.ci/install redis postgres
 	cargo test --locked
 
+# ONLY=mexists,guard picks sections, SMALL=1 shortens them, PEER_MODULE names RedisBloom's file,
+# and PUBLISH=1 writes the results into docs/benchmarks.md.
+.PHONY: bench bench-db
+bench: all
+	@.ci/install redis
+	cargo bench --locked --no-default-features --bench bench
+
+bench-db: module
+	@.ci/install redis postgres
+	ONLY=db cargo bench --locked --no-default-features --bench bench
+
 lint:
 	@.ci/install libclang
 	cargo fmt --check
