@@ -55,6 +55,11 @@ bench-db: module
 	@.ci/install redis postgres
 	ONLY=db cargo bench --locked --no-default-features --bench bench
 
+.PHONY: test-monitoring
+test-monitoring: module
+	@.ci/install redis prometheus
+	cargo test --locked --test monitoring
+
 lint:
 	@.ci/install libclang
 	cargo fmt --check

@@ -3,6 +3,7 @@
 
 pub mod client;
 pub mod cluster;
+pub mod guard;
 pub mod manual;
 pub mod postgres;
 pub mod server;
