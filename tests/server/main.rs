@@ -4,3 +4,15 @@
 mod support;
 
 mod docs;
+mod guard_answers;
+mod guard_block;
+mod guard_breaker;
+mod guard_cases;
+mod guard_errors;
+mod guard_fills;
+mod guard_limits;
+mod guard_memory;
+mod guard_mixed;
+mod guard_settings;
+mod guard_stats;
+mod permissions;
