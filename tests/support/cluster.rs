@@ -114,7 +114,8 @@ impl Cluster {
     }
 
     /// Moves `key`'s slot to the next primary: atomically if the server can, and else key by key.
-    pub fn move_slot_atomically_if_possible(&self, key: &str) {
+    /// Gives whether it was atomic.
+    pub fn move_slot_atomically_if_possible(&self, key: &str) -> bool {
         let (slot, from) = (self.slot(key), self.owner(key));
         let to = (from + 1) % PRIMARIES;
         let help = self.nodes[from].client().run("CLUSTER HELP");
@@ -126,8 +127,10 @@ impl Cluster {
             let _task: String = self.nodes[to].client().get(&import);
         } else {
             self.begin_move(key).finish();
+            return false;
         }
         wait_until("the slot has moved", || self.owner(key) == to);
+        true
     }
 
     /// Has the replica of `key`'s primary take over in good order, with no write lost.

@@ -96,7 +96,10 @@ fn slots_move_under_traffic() {
 
     cluster.begin_move("{users:0}").finish();
     traffic.go_on();
-    cluster.move_slot_atomically_if_possible("{users:1}");
+    let atomic = cluster.move_slot_atomically_if_possible("{users:1}");
+    let server = cluster.nodes[0].client().run("INFO server");
+    let has_it = ["redis_version:8.8", "valkey_version:9"].iter().any(|name| server.contains(name));
+    assert!(atomic || !has_it, "{server}");
     traffic.go_on();
 
     // A moved filter is restored on its new primary, and so in doubt, but it lacks nothing.

@@ -117,6 +117,7 @@ fn raw_takes_every_byte() {
 
     let many: Vec<String> = (0..9000).map(|id| format!("{id}{}", "\r".repeat(id % 2))).collect();
     reads(server, "--raw", many.join("\n"), &many);
+    pbf_with(server, "add f --raw", "1\n2\r\n").is(0, &["line 2: `2\\r` ends in a CR"]);
     reads(server, "--raw --column id", "id\r\n 1.0\r\nNULL\r\n", &[" 1.0", "NULL"]);
 }
 

@@ -132,6 +132,17 @@ fn shards_are_created_filled_and_found_again() {
 }
 
 #[test]
+fn shards_that_writers_created_are_adopted() {
+    let server = Server::start();
+    let mut client = server.client();
+    client.run("PBF.ADD {users:0} 4");
+    pbf(&server, "rebuild users --capacity 999 --grace 0 -- seq 99").is(1, &["give --shards"]);
+    pbf(&server, "rebuild users --capacity 999 --grace 0 --shards 2 -- seq 99").is(0, &[]);
+    assert_eq!(client.map("GUARD.STATS {users:0}")["shard"], "0/2");
+    assert_eq!(client.run("DBSIZE"), "2");
+}
+
+#[test]
 fn wrong_arguments_exit_with_2() {
     let (server, mut client) = server_with_users();
     for words in

@@ -53,11 +53,11 @@ pub struct Rebuild {
     /// Commit even if the output is empty or looks cut short
     #[arg(long)]
     pub force: bool,
-    #[command(flatten)]
-    pub format: Format,
     /// The program that prints every id, and its arguments
     #[arg(last = true, required = true)]
     pub command: Vec<OsString>,
+    #[command(flatten)]
+    pub format: Format,
 }
 
 #[derive(clap::Args)]

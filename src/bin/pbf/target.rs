@@ -44,8 +44,16 @@ impl Target {
         let shards = match args.shards {
             Some(shards) => Some(shards),
             None if State::of(&stats(link, name)?) != State::Missing => None,
-            // Only a guess, for which the user may lack the rights.
-            None => stats(link, &shard_key(0)).ok().and_then(|first| shard_count(&first)),
+            // An error is ignored: the user may have no right to this key.
+            None => match stats(link, &shard_key(0)) {
+                // An add has made it anew, as after an eviction.
+                Ok(first) if State::of(&first) != State::Missing => {
+                    Some(shard_count(&first).ok_or_else(|| {
+                        Error::new("the first shard does not say how many there are; give --shards")
+                    })?)
+                }
+                _ => None,
+            },
         };
         let filters = match shards {
             None => vec![Filter::find(link, name.to_vec(), None)?],

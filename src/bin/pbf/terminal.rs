@@ -3,7 +3,7 @@
 
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 use std::fmt::{self, Display};
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 /// One line of the result, on standard output.
@@ -23,9 +23,10 @@ pub fn print_json(value: &serde_json::Value) -> io::Result<()> {
     writeln!(io::stdout(), "{line}")
 }
 
-/// One line on standard error.
+/// One line on standard error, in place of the progress bar if there is one.
 pub fn warn(line: impl Display) {
-    let _ = writeln!(io::stderr(), "pbf: {}", printable(&line.to_string()));
+    let erase = if io::stderr().is_terminal() { "\r\x1b[K" } else { "" };
+    let _ = writeln!(io::stderr(), "{erase}pbf: {}", printable(&line.to_string()));
 }
 
 pub fn warn_lines(text: &str) {

@@ -53,7 +53,13 @@ pub fn read(
         table.finish()?;
         ending
     } else if format.raw {
-        each_line(&chunks, sink, push)?
+        let mut warned = false;
+        each_line(&chunks, sink, |sink, number, line| {
+            if line.ends_with(b"\r") && !std::mem::replace(&mut warned, true) {
+                terminal::warn(stop(number, line, "ends in a CR, which --raw keeps in the id"));
+            }
+            push(sink, number, line)
+        })?
     } else {
         let mut first = true;
         each_line(&chunks, sink, |sink, number, line| {

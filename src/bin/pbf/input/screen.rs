@@ -83,18 +83,30 @@ pub fn field(id: &[u8]) -> Result<(), Doubt> {
 /// The quick test that nearly every id passes: no punctuation that any doubt depends on.
 #[inline]
 fn is_plain(id: &[u8]) -> bool {
-    const PLAIN: [bool; 256] = {
-        let mut table = [false; 256];
+    const ANYWHERE: u8 = 1;
+    // What starts with a letter is no number and no frame, so addresses and paths pass too.
+    const IN_A_WORD: u8 = 2;
+    const HARMLESS: [u8; 256] = {
+        let mut table = [0; 256];
         let mut byte = 0u8;
         while byte < 128 {
-            table[byte as usize] =
-                byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b':');
+            table[byte as usize] = match byte {
+                b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' | b'-' | b'_' | b':' => {
+                    ANYWHERE | IN_A_WORD
+                }
+                b'.' | b'@' | b'/' | b'+' | b'=' => IN_A_WORD,
+                _ => 0,
+            };
             byte += 1;
         }
         table
     };
-    id.iter().fold(true, |plain, &byte| plain & PLAIN[byte as usize])
-        && !matches!(id, [b'-', b'-', ..] | b"NULL")
+    let needed = match id {
+        b"NULL" | [b'-', b'-', ..] => return false,
+        [b'A'..=b'Z' | b'a'..=b'z', ..] => IN_A_WORD,
+        _ => ANYWHERE,
+    };
+    id.iter().fold(needed, |all, &byte| all & HARMLESS[byte as usize]) != 0
 }
 
 fn value(id: &[u8]) -> Result<(), Doubt> {
