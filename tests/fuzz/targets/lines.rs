@@ -1,0 +1,2 @@
+#![no_main]
+cacheguard_fuzz::target!(lines);
