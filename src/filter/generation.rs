@@ -1,5 +1,6 @@
 //! A chain of layers under one seed: lookups, adds, growth and deletion.
 
+use super::batch::{self, MAX_BATCH, Members};
 use super::hash::Hash;
 use super::layer::Layer;
 use super::lines::Lines;
@@ -8,8 +9,8 @@ use super::{Refusal, Room};
 use std::collections::BTreeSet;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// Items are hashed and prefetched this many at a time, so that their cache misses overlap.
-const BATCH: usize = 32;
+/// A batch of at least this many keeps the memory busy by itself.
+const FULL_FLIGHT: usize = 8;
 /// What one entry of a large B-tree of random 16-byte keys takes.
 const BYTES_PER_DELETION: u64 = 28;
 
@@ -147,58 +148,82 @@ impl Generation {
         rates.fold(0.0, |any, rate| any + rate - any * rate)
     }
 
-    /// Hashes an item and starts fetching its lines. An absent item nearly always stops at a
-    /// layer's first line, so only the newest layer, which holds the most, is fetched whole.
-    #[inline]
-    fn prepare(&self, item: &[u8]) -> Hash {
-        let hash = Hash::of(item, self.seed);
-        if let Some((newest, older)) = self.layers.split_last() {
-            newest.prefetch(hash, u8::MAX);
-            older.iter().for_each(|layer| layer.prefetch(hash, 1));
+    /// Those of the `candidates` whose bits are set in no layer.
+    #[inline(always)]
+    fn lacking<const N: usize>(&self, hashes: &[Hash; N], candidates: Members) -> Members {
+        if N < FULL_FLIGHT || candidates.take(FULL_FLIGHT).count() < FULL_FLIGHT {
+            candidates.for_each(|place| self.prefetch(hashes[place]));
         }
-        hash
+        let mut lacking = candidates;
+        for layer in self.layers.iter().rev() {
+            lacking = lacking.without(layer.may_contain(hashes, lacking));
+            if lacking.is_empty() {
+                break;
+            }
+        }
+        lacking
     }
 
+    /// Overlaps one item's own misses. An absent item nearly always stops at a layer's first line,
+    /// so only the newest layer, which holds the most, is fetched whole.
     #[inline]
-    fn prepare_batch<'a, 'b>(
-        &self,
-        items: &mut impl Iterator<Item = &'a [u8]>,
-        batch: &'b mut [Hash; BATCH],
-    ) -> &'b [Hash] {
-        let prepared = batch.iter_mut().zip(items).map(|(hash, item)| *hash = self.prepare(item));
-        let len = prepared.count();
-        &batch[..len]
-    }
-
-    #[inline]
-    fn holds(&self, hash: Hash) -> bool {
-        any_holds(&self.layers, hash)
-            && !self.deleted.as_ref().is_some_and(|deleted| deleted.hashes.contains(&hash))
+    fn prefetch(&self, hash: Hash) {
+        if let Some((newest, older)) = self.layers.split_last() {
+            newest.prefetch(hash, 0..u8::MAX);
+            older.iter().for_each(|layer| layer.prefetch(hash, 0..1));
+        }
     }
 
     #[inline]
     pub fn may_contain(&self, item: &[u8]) -> bool {
-        self.holds(self.prepare(item))
+        let mut answer = false;
+        self.look_up::<1>([item].into_iter(), |yes| answer = yes);
+        answer
     }
 
     /// Answers for each item, in order.
     pub fn may_contain_each<'a>(
         &self,
+        items: impl Iterator<Item = &'a [u8]>,
+        each: impl FnMut(bool),
+    ) {
+        self.look_up::<MAX_BATCH>(items, each);
+    }
+
+    #[inline(always)]
+    fn look_up<'a, const N: usize>(
+        &self,
         mut items: impl Iterator<Item = &'a [u8]>,
         mut each: impl FnMut(bool),
     ) {
-        let mut batch = [Hash::default(); BATCH];
-        loop {
-            let hashes = self.prepare_batch(&mut items, &mut batch);
-            hashes.iter().for_each(|&hash| each(self.holds(hash)));
-            if hashes.len() < BATCH {
-                return;
+        let mut hashes = [Hash::default(); N];
+        while let Some(batch) = batch::fill(&mut hashes, &mut items, self.seed) {
+            let mut held = batch.without(self.lacking(&hashes, batch));
+            if let Some(deleted) = &self.deleted {
+                held = held.passing(|place| !deleted.hashes.contains(&hashes[place]));
             }
+            batch.for_each(|place| each(held.has(place)));
         }
     }
 
     /// See [`super::Filter::add`].
+    #[inline]
     pub(super) fn add<'a>(
+        &mut self,
+        items: impl Iterator<Item = &'a [u8]>,
+        when_full: WhenFull,
+        room: &dyn Room,
+        each: impl FnMut(Added),
+    ) -> Growth {
+        match items.size_hint() {
+            (_, Some(1)) => self.add_in_batches::<1>(items, when_full, room, each),
+            _ => self.add_in_batches::<MAX_BATCH>(items, when_full, room, each),
+        }
+    }
+
+    /// The result is that of adding the items one by one, whatever `N` is: an AOF depends on that.
+    /// A known item writes nothing, and so copies no page during a fork.
+    fn add_in_batches<'a, const N: usize>(
         &mut self,
         mut items: impl Iterator<Item = &'a [u8]>,
         when_full: WhenFull,
@@ -207,12 +232,16 @@ impl Generation {
     ) -> Growth {
         let mut growth = Growth::default();
         let mut room = Some(room);
-        let mut batch = [Hash::default(); BATCH];
-        loop {
-            let hashes = self.prepare_batch(&mut items, &mut batch);
-            for &hash in hashes {
-                let open = self.layers.iter().rposition(Layer::is_full).map_or(0, |full| full + 1);
-                let is_new = !any_holds(&self.layers[..open], hash) && {
+        let mut hashes = [Hash::default(); N];
+        let mut open = self.layers.iter().rposition(Layer::is_full).map_or(0, |full| full + 1);
+        while let Some(batch) = batch::fill(&mut hashes, &mut items, self.seed) {
+            let mut lacking = self.lacking(&hashes, batch);
+            if let Some(layer) = self.layers.get(open).filter(|_| N > 1) {
+                lacking.for_each(|place| layer.prefetch(hashes[place], 1..u8::MAX));
+            }
+            for place in batch {
+                let mut is_new = lacking.has(place);
+                if is_new {
                     if open == self.layers.len() {
                         match (self.grow(room), when_full) {
                             (Ok(shape), _) => growth.new_layers.push(shape),
@@ -225,9 +254,13 @@ impl Generation {
                         }
                     }
                     let last = self.layers.len() - 1;
-                    self.layers[open.min(last)].insert(hash)
-                };
-                let added = match (self.revive(hash), is_new) {
+                    is_new = self.layers[open.min(last)].insert(hashes[place]);
+                    if self.layers.get(open).is_some_and(Layer::is_full) {
+                        // The rest of the batch may be in the layer that has just filled.
+                        (open, lacking) = (open + 1, self.lacking(&hashes, lacking));
+                    }
+                }
+                let added = match (self.revive(hashes[place]), is_new) {
                     (_, true) => Added::New,
                     (true, false) => Added::Revived,
                     (false, false) => Added::Known,
@@ -235,10 +268,8 @@ impl Generation {
                 growth.changed |= added != Added::Known;
                 each(added);
             }
-            if hashes.len() < BATCH {
-                return growth;
-            }
         }
+        growth
     }
 
     #[inline]
@@ -297,17 +328,12 @@ impl Generation {
             if self.deleted() >= max_deleted {
                 break;
             }
-            let hash = self.prepare(item);
-            let recorded = any_holds(&self.layers, hash)
+            let hash = Hash::of(item, self.seed);
+            let recorded = self.lacking(&[hash], Members::first(1)).is_empty()
                 && self.deleted.get_or_insert_default().hashes.insert(hash);
             done.recorded += usize::from(recorded);
             done.examined += 1;
         }
         done
     }
-}
-
-#[inline]
-fn any_holds(layers: &[Layer], hash: Hash) -> bool {
-    layers.iter().rev().any(|layer| layer.may_contain(hash))
 }

@@ -30,7 +30,7 @@ impl Hash {
 
     /// The `count` bit positions that the probe has in its line.
     #[inline]
-    pub fn positions(self, layer: u8, probe: u8, count: u8) -> impl Iterator<Item = usize> + Clone {
+    pub fn positions(self, layer: u8, probe: u8, count: u8) -> impl Iterator<Item = usize> {
         let mut word = draw((self.0 >> 64) as u64, layer, probe);
         (0..count).map(move |_| {
             let position = word as usize % LINE_BITS;

@@ -9,6 +9,7 @@ use super::sizing::LINE_BYTES;
 pub type Line = [u64; 8];
 
 const MAX_SEGMENT_LOG: u32 = 20;
+pub const MAX_SEGMENT_BYTES: u64 = LINE_BYTES << MAX_SEGMENT_LOG;
 
 /// Rounds a length up to ten significant bits, which costs under 0.2% and keeps the segments few.
 pub fn round_up(len: u32) -> u32 {

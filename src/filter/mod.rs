@@ -9,8 +9,8 @@
 //! |---|---|
 //! | `hash` | Which lines and bits an item has. Part of the stored format |
 //! | `sizing` | How many lines a capacity and an error rate need |
-//! | `lines`, `layer` | The bits |
-//! | `generation` | Growth, deletion and batches |
+//! | `lines`, `layer`, `batch` | The bits, and probing them |
+//! | `generation` | Lookups, growth and deletion |
 //! | `trust`, `rebuild` | When "no" is evidence, and how a filter is replaced |
 //! | `stored` | The bytes of RDB, AOF, DUMP and SCANDUMP |
 //!
@@ -18,6 +18,7 @@
 //! times an item. A cuckoo filter can delete, but deleting an id that was never added can remove
 //! another. Static filters are smaller, but take no adds.
 
+mod batch;
 mod generation;
 mod hash;
 mod layer;

@@ -121,3 +121,22 @@ fn a_half_restored_filter_saves_as_the_chunks_so_far() {
     }
     assert_eq!(restore(&saved).0.finish().live.items(), 10_000);
 }
+
+#[test]
+fn a_batch_does_what_single_adds_do() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for (capacity, expansion) in [(1, 1), (3, 2), (40, 0), (100, 2)] {
+        let params = Params { rate: 0.25, capacity, expansion };
+        let items: Vec<_> = (0..500).map(|_| [rng.u8(..150)]).collect();
+        let run = |batch_len| {
+            let mut filter = Filter::new(generation(params, 1), None, Creation::Reserved);
+            let mut answers = vec![];
+            for batch in items.chunks(batch_len) {
+                let batch = batch.iter().map(|item| &item[..]);
+                filter.add(batch, WhenFull::Overfill, &Unlimited, |added| answers.push(added));
+            }
+            (answers, chunks(&filter))
+        };
+        assert_eq!(run(500), run(1));
+    }
+}

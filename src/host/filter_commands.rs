@@ -107,7 +107,7 @@ fn load_chunk(call: &Call, module: &mut Module, cursor: u64, data: &[u8]) -> Res
     call.reply(&Reply::OK)
 }
 
-fn enforce(call: &Call, module: &Module, how: Enforce) -> Result<(), Error> {
+fn enforce(call: &Call, module: &mut Module, how: Enforce) -> Result<(), Error> {
     let mut key = call.open(Open::Change)?;
     let (filter, origin) = (&mut key.existing()?.filter, call.ctx.origin());
     match how {
@@ -117,6 +117,7 @@ fn enforce(call: &Call, module: &Module, how: Enforce) -> Result<(), Error> {
         Enforce::Force => filter.enforce_by_force(origin),
         Enforce::Off => filter.stop_enforcing(),
     }
+    key.watch_build(module);
     call.publish();
     call.reply(&Reply::OK)
 }

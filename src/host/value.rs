@@ -1,7 +1,8 @@
 //! What a filter's key holds.
 
+use super::ffi::system_can_map;
 use crate::filter::stored::{Chunk, Damage, Dump, Progress, Restore};
-use crate::filter::{Doubt, Filter, Room};
+use crate::filter::{Doubt, Filter, Refusal, Room};
 use crate::guard::{Guarded, Settings};
 
 pub enum Value {
@@ -21,6 +22,10 @@ impl Value {
     /// Takes a later chunk. After [`Progress::Complete`], call [`Value::finish`].
     pub fn push(&mut self, chunk: Chunk) -> Result<Progress, Damage> {
         match self {
+            // The header was admitted, but others may have taken the memory since.
+            Self::Partial(restore) if !system_can_map(restore.most_bytes_for(chunk)) => {
+                Err(Damage::Refused(Refusal::NoMemory))
+            }
             Self::Partial(restore) => restore.push(chunk),
             Self::Whole(_) => Err(Damage::OutOfOrder),
         }

@@ -2,6 +2,7 @@
 
 use super::{Chunk, Damage, Dump, END, PREFIX_SHIFT, dump, end_of_lines, find_line, header};
 use crate::filter::hash::Hash;
+use crate::filter::lines::MAX_SEGMENT_BYTES;
 use crate::filter::sizing::LINE_BYTES;
 use crate::filter::{Doubt, Filter, Room};
 
@@ -42,6 +43,11 @@ impl Restore {
     /// The filter to come, for its sizes. A lookup in it may panic.
     pub fn layout(&self) -> &Filter {
         &self.filter
+    }
+
+    /// The most that taking this chunk can allocate.
+    pub fn most_bytes_for(&self, chunk: Chunk) -> u64 {
+        self.filter.bytes().min(MAX_SEGMENT_BYTES) + 3 * chunk.payload.len() as u64
     }
 
     /// Takes the next chunk, or changes nothing.
@@ -85,7 +91,7 @@ impl Restore {
         let hashes = entries.iter().map(|&bytes| Hash(u128::from_le_bytes(bytes)));
         let is_in_range =
             |hash: Hash| (chunk.from..chunk.to).contains(&(end + (hash.0 >> PREFIX_SHIFT) as u64));
-        if !hashes.clone().all(is_in_range) {
+        if !hashes.clone().all(is_in_range) || !hashes.clone().is_sorted_by(|a, b| a < b) {
             return Err(Damage::Malformed);
         }
         self.filter.live.deleted.get_or_insert_default().hashes.extend(hashes);

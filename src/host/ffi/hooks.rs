@@ -81,11 +81,10 @@ impl Info {
 }
 
 unsafe extern "C" fn on_info(info: *mut raw::RedisModuleInfoCtx, for_crash_report: c_int) {
-    // A crash may have stopped a thread that holds the registry's lock.
     // SAFETY: `info` is live. The server declines a section that was not asked for.
-    if for_crash_report != 0
-        || unsafe { api!(RedisModule_InfoAddSection)(info, c"".as_ptr()) } != super::OK
-    {
+    let is_wanted = unsafe { api!(RedisModule_InfoAddSection)(info, c"".as_ptr()) } == super::OK;
+    // A crash may have stopped a thread that holds the registry's lock.
+    if !is_wanted || for_crash_report != 0 {
         return;
     }
     // SAFETY: INFO holds the server's lock.

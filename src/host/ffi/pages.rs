@@ -79,7 +79,8 @@ pub unsafe fn discard(start: usize, len: usize) {
 
 /// Whether the system would grant this much: a failed allocation kills the server.
 pub fn system_can_map(bytes: u64) -> bool {
-    let Ok(len) = usize::try_from(bytes) else { return false };
+    // The allocator maps more than it is asked for.
+    let Ok(len) = usize::try_from(bytes + bytes / 4) else { return false };
     // SAFETY: the mapping is new, and is removed untouched.
     len < HUGE_PAGE_BYTES
         || unsafe {

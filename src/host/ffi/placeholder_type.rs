@@ -59,10 +59,10 @@ pub fn create(placeholder: Placeholder) -> *mut c_void {
 /// The value came from [`create`], here and in the callbacks below.
 #[inline]
 pub unsafe fn read(value: *const c_void) -> Placeholder {
-    // SAFETY: any other value is a box.
     if value == CONFIRMED {
         Placeholder::Null
     } else {
+        // SAFETY: any other value is a box.
         Placeholder::Pending(unsafe { *value.cast() })
     }
 }
@@ -94,11 +94,12 @@ fn from_code(code: u64) -> *mut c_void {
 
 unsafe extern "C" fn load(io: *mut raw::RedisModuleIO, version: c_int) -> *mut c_void {
     // SAFETY: `io` is live. After an error the server gives zero, which is no code.
-    from_code(if version == c_int::from(VERSION) {
-        unsafe { api!(RedisModule_LoadUnsigned)(io) }
-    } else {
-        0
-    })
+    let read = || unsafe { api!(RedisModule_LoadUnsigned)(io) };
+    let value = if version == c_int::from(VERSION) { from_code(read()) } else { null_mut() };
+    if value.is_null() {
+        super::warn("refused a stored placeholder: it is damaged, or from a later release");
+    }
+    value
 }
 
 unsafe extern "C" fn save(io: *mut raw::RedisModuleIO, value: *mut c_void) {
