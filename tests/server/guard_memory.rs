@@ -4,7 +4,8 @@ use crate::support::guard::*;
 use crate::support::{Server, wait_until};
 use std::ops::Range;
 
-const KEYS: u32 = 100_000;
+/// Far enough past a doubling of the server's tables that the old ones have been freed.
+const KEYS: u32 = 110_000;
 
 /// The rise in `used_memory` for each key. Unlike `MEMORY USAGE`, it counts the key's share of the
 /// server's tables.

@@ -109,3 +109,21 @@ fn the_digest_tells_placeholders_and_settings_apart() {
     assert_ne!(pending, confirmed);
     assert_ne!(confirmed, guard.run("DEBUG DIGEST"));
 }
+
+#[test]
+fn guard_commands_replicate_from_a_script() {
+    let primary = Server::start();
+    let replica = primary.replica("");
+    let mut guard = Guard::warming(&primary, "");
+    // Enough new ids to make the filter grow on the way.
+    let script = "for id = 1, 6000 do
+        local token = redis.call('GUARD.GET', 'f', id, 'k:' .. id)[2]
+        if id % 3 == 0 then redis.call('GUARD.SET', 'f', id, 'k:' .. id, token, 'row' .. id)
+        else redis.call('GUARD.NULL', 'f', id, 'k:' .. id, token) end
+        if id % 3 == 1 then redis.call('GUARD.ADD', 'f', id, 'k:' .. id) end
+    end";
+    assert_eq!(guard.send(&crate::cmd!("EVAL", script, 0)).text(), "nil");
+    assert_eq!([guard.run("DBSIZE"), guard.stat("layers")], ["4001", "2"]);
+    replica.catch_up_with(&primary);
+    assert_eq!(replica.client().run("DEBUG DIGEST"), guard.run("DEBUG DIGEST"));
+}
