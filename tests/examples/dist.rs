@@ -26,7 +26,6 @@ fn runs_the_first_run_with_the_sample_config() {
     let stats =
         Command::new(dir.join("pbf")).args(["stats", "users", "-u", &server.url()]).output();
     assert!(String::from_utf8_lossy(&stats.unwrap().stdout).contains("enforcing"));
-    assert_eq!(manual::broken_links(&dir), [""; 0]);
 
     // Each setting that the sample shows behind a `#` is at its default.
     let sample = fs::read_to_string(dir.join("cacheguard.conf")).unwrap();
@@ -38,4 +37,6 @@ fn runs_the_first_run_with_the_sample_config() {
         let live = server.client().run(&format!("CONFIG GET cacheguard.{name}"));
         assert_eq!(live, format!("cacheguard.{setting}"));
     }
+
+    assert_eq!(manual::broken_links(&dir), [""; 0]);
 }
