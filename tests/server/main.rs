@@ -3,6 +3,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[cfg(target_os = "linux")] // It needs `ulimit -v`.
+mod damage;
 mod docs;
 mod guard_answers;
 mod guard_block;
@@ -16,3 +18,4 @@ mod guard_mixed;
 mod guard_settings;
 mod guard_stats;
 mod permissions;
+mod random_commands;
