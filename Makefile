@@ -18,6 +18,7 @@ tool:
 	cargo build --locked --release --bin pbf
 
 include examples/examples.mk
+include tests/faults.mk
 
 demo: module
 	@.ci/install redis
