@@ -1,7 +1,7 @@
 //! The forms of input that are read, and those that stop the run.
 
 use crate::cmd;
-use crate::pbf::{Running, command, pbf_with};
+use crate::pbf::{Running, command, held, ids, pbf_with};
 use crate::support::Server;
 
 fn fresh_filter(server: &Server) {
@@ -106,6 +106,22 @@ fn what_may_be_misread_stops_the_run() {
     }
     stops(server, "", b"1\ncaf\xe9\n", 2, "`caf\\xe9` is not text");
     stops(server, "", b"\xff\xfe1\0\n\0\x00\xd8\n\0", 2, "is not text");
+}
+
+#[test]
+fn a_long_list_is_read_as_carefully_as_a_short_one() {
+    let server = &Server::start();
+    let around = |odd: &str| format!("{}{odd}\n{}", ids(1..=20_000), ids(20_002..=30_000));
+    for (odd, cause) in [("NULL", "missing value"), ("----", "screen"), ("1.0", "spreadsheet")] {
+        stops(server, "", around(odd), 20_001, cause);
+    }
+    for odd in ["20001", "\n\n20001", " 20001\r"] {
+        fresh_filter(server);
+        pbf_with(server, "add f", around(odd)).is(0, &["30,000 ids"]);
+        assert_eq!(held(&mut server.client(), "f", 1..=31_000), 30_000);
+    }
+    server.client().ok("GUARD.CONFIG f item-format int");
+    pbf_with(server, "add f", around("007")).is(1, &["line 20001: `007`"]);
 }
 
 #[test]

@@ -17,7 +17,7 @@ const BATCH_WEIGHT: usize = 64 << 10;
 const TOTAL_WEIGHT: usize = 16 << 20;
 
 /// What an id weighs beyond its bytes, as a line and as an argument of its own.
-const LINE_WEIGHT: usize = 5;
+const LINE_WEIGHT: usize = 4;
 const ITEM_WEIGHT: usize = 32;
 
 pub struct Loader<'a> {
@@ -68,6 +68,11 @@ impl<'a> Loader<'a> {
         self.lanes.iter().map(|lane| lane.sent).collect()
     }
 
+    #[inline]
+    fn send_if_full(&mut self, index: usize) -> Result<()> {
+        if self.lanes[index].weight >= self.batch_weight { self.send(index) } else { Ok(()) }
+    }
+
     fn send(&mut self, index: usize) -> Result<()> {
         let lane = &mut self.lanes[index];
         let weight = std::mem::take(&mut lane.weight);
@@ -102,7 +107,19 @@ impl Sink for Loader<'_> {
         let lane = &mut self.lanes[index];
         lane.rule.check(id).map_err(|flaw| Error::Rule(flaw.to_string()))?;
         lane.push(id);
-        if lane.weight >= self.batch_weight { self.send(index) } else { Ok(()) }
+        self.send_if_full(index)
+    }
+
+    fn takes_runs(&self) -> bool {
+        matches!(&self.lanes[..], [lane] if lane.rule == ItemRule::default())
+    }
+
+    fn push_run(&mut self, lines: &[u8], count: u64) -> Result<()> {
+        let lane = &mut self.lanes[0];
+        lane.lines.extend_from_slice(lines);
+        lane.line_count += count;
+        lane.weight += lines.len() + count as usize * LINE_WEIGHT;
+        self.send_if_full(0)
     }
 
     fn flush(&mut self) -> Result<()> {
@@ -125,7 +142,7 @@ impl Lane<'_> {
             self.lines.extend_from_slice(id);
             self.lines.push(b'\n');
             self.line_count += 1;
-            self.weight += id.len() + LINE_WEIGHT;
+            self.weight += id.len() + 1 + LINE_WEIGHT;
         }
     }
 

@@ -6,6 +6,13 @@ use crate::error::Result;
 /// The longest line, and the longest row of a table.
 pub const MAX_BYTES: usize = 1 << 20;
 
+/// Cuts a chunk into the end of a line, whole lines, and the start of a line. Any may be empty.
+pub fn split(chunk: &[u8]) -> [&[u8]; 3] {
+    let after = |newline: Option<usize>| newline.map_or(0, |at| at + 1);
+    let (first, last) = (after(memchr::memchr(b'\n', chunk)), after(memchr::memrchr(b'\n', chunk)));
+    [&chunk[..first], &chunk[first..last], &chunk[last..]]
+}
+
 #[derive(Default)]
 pub struct Lines {
     complete: u64,
@@ -41,6 +48,15 @@ impl Lines {
             return Ok(Ending::Newline);
         }
         take(self.complete + 1, &self.partial).map(|()| Ending::MidLine)
+    }
+
+    pub fn is_between_lines(&self) -> bool {
+        self.partial.is_empty()
+    }
+
+    /// Counts whole lines that were not fed.
+    pub fn skip(&mut self, count: u64) {
+        self.complete += count;
     }
 
     fn keep(&mut self, bytes: &[u8]) -> Result<()> {

@@ -13,14 +13,24 @@ use crate::{interrupt, terminal};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use lines::Lines;
 use std::io::{self, Read};
+use std::mem::replace;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use table::Table;
 
 const CHUNK_BYTES: usize = 64 << 10;
 
+/// The most that is pushed at once, which is by how much a batch can overshoot.
+const RUN_BYTES: usize = 8 << 10;
+
 pub trait Sink {
     /// Takes one id, which never holds a line feed.
     fn push(&mut self, id: &[u8]) -> Result<()>;
+
+    /// Whether it needs no look at each id, so that [`Sink::push_run`] may be used.
+    fn takes_runs(&self) -> bool;
+
+    /// Takes `count` ids, each followed by a line feed. None is empty or ends in a CR.
+    fn push_run(&mut self, lines: &[u8], count: u64) -> Result<()>;
 
     /// Delivers the ids so far. Called when the input pauses, and at its end.
     fn flush(&mut self) -> Result<()>;
@@ -43,34 +53,27 @@ pub fn read(
             DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source),
         ),
     };
-    let ending = if let Some(column) = &format.column {
-        let mut table = Table::new(column, format.raw);
-        let ending =
-            each_line(&chunks, sink, |sink, number, line| match table.feed(number, line)? {
-                Some((number, id)) => push(sink, number, id),
-                None => Ok(()),
-            })?;
-        table.finish()?;
-        ending
-    } else if format.raw {
-        let mut warned = false;
-        each_line(&chunks, sink, |sink, number, line| {
-            if line.ends_with(b"\r") && !std::mem::replace(&mut warned, true) {
-                terminal::warn(stop(number, line, "ends in a CR, which --raw keeps in the id"));
-            }
-            push(sink, number, line)
-        })?
-    } else {
-        let mut first = true;
-        each_line(&chunks, sink, |sink, number, line| {
-            let id = screen::trim(line);
-            if id.is_empty() {
-                return Ok(());
-            }
-            screen::line(id, std::mem::take(&mut first)).map_err(|why| stop(number, id, why))?;
-            push(sink, number, id)
-        })?
+    let mut lines = Lines::default();
+    let mut parser = match &format.column {
+        Some(column) => Parser::Table(Box::new(Table::new(column, format.raw))),
+        None if format.raw => Parser::Raw { warned: false },
+        None => Parser::List { started: false },
     };
+    while let Some(chunk) = next_chunk(&chunks, sink)? {
+        for part in chunk.chunks(RUN_BYTES).flat_map(lines::split) {
+            if lines.is_between_lines()
+                && let Some(count) = parser.take_run(part, sink)?
+            {
+                lines.skip(count);
+            } else {
+                lines.feed(part, |number, line| parser.take_line(number, line, sink))?;
+            }
+        }
+    }
+    let ending = lines.finish(|number, line| parser.take_line(number, line, sink))?;
+    if let Parser::Table(table) = parser {
+        table.finish()?;
+    }
     sink.flush()?;
     Ok(ending)
 }
@@ -94,21 +97,17 @@ fn read_ahead(mut source: impl Read + Send + 'static) -> Receiver<io::Result<Vec
     receiver
 }
 
-fn each_line<S: Sink>(
+/// Waits for more input, or for its end.
+fn next_chunk(
     chunks: &Receiver<io::Result<Vec<u8>>>,
-    sink: &mut S,
-    mut take: impl FnMut(&mut S, u64, &[u8]) -> Result<()>,
-) -> Result<Ending> {
-    let mut lines = Lines::default();
+    sink: &mut impl Sink,
+) -> Result<Option<Vec<u8>>> {
     loop {
         let received = chunks.recv_timeout(interrupt::POLL);
         interrupt::check()?;
         match received {
             // Only an empty chunk is the end. A reader that died must not pass for one.
-            Ok(Ok(chunk)) if chunk.is_empty() => {
-                return lines.finish(|number, line| take(sink, number, line));
-            }
-            Ok(Ok(chunk)) => lines.feed(&chunk, |number, line| take(sink, number, line))?,
+            Ok(Ok(chunk)) => return Ok(Some(chunk).filter(|chunk| !chunk.is_empty())),
             Ok(Err(error)) => return Err(Error::new(format!("cannot read the input: {error}"))),
             Err(RecvTimeoutError::Timeout) => sink.flush()?,
             Err(RecvTimeoutError::Disconnected) => return Err(Error::new("cannot read the input")),
@@ -116,12 +115,51 @@ fn each_line<S: Sink>(
     }
 }
 
-#[inline]
-fn push(sink: &mut impl Sink, number: u64, id: &[u8]) -> Result<()> {
-    sink.push(id).map_err(|error| match error {
-        Error::Rule(_) => stop(number, id, error),
-        other => other,
-    })
+enum Parser<'a> {
+    List { started: bool },
+    Raw { warned: bool },
+    Table(Box<Table<'a>>),
+}
+
+impl Parser<'_> {
+    /// The shortcut for what a database prints: many lines that can go on as they are.
+    /// Gives their number if it took them.
+    fn take_run(&self, run: &[u8], sink: &mut impl Sink) -> Result<Option<u64>> {
+        let midway = matches!(self, Self::List { started: true });
+        if !(midway && sink.takes_runs() && screen::is_plain_run(run)) {
+            return Ok(None);
+        }
+        let count = memchr::memchr_iter(b'\n', run).count() as u64;
+        sink.push_run(run, count).map(|()| Some(count))
+    }
+
+    #[inline]
+    fn take_line(&mut self, number: u64, line: &[u8], sink: &mut impl Sink) -> Result<()> {
+        let (number, id) = match self {
+            Self::List { started } => {
+                let id = screen::trim(line);
+                if id.is_empty() {
+                    return Ok(());
+                }
+                screen::line(id, !replace(started, true)).map_err(|why| stop(number, id, why))?;
+                (number, id)
+            }
+            Self::Raw { warned } => {
+                if line.ends_with(b"\r") && !replace(warned, true) {
+                    terminal::warn(stop(number, line, "ends in a CR, which --raw keeps in the id"));
+                }
+                (number, line)
+            }
+            Self::Table(table) => match table.feed(number, line)? {
+                Some(row) => row,
+                None => return Ok(()),
+            },
+        };
+        sink.push(id).map_err(|error| match error {
+            Error::Rule(_) => stop(number, id, error),
+            other => other,
+        })
+    }
 }
 
 /// An error that names the line, what is on it, and the cause.

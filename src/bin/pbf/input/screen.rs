@@ -91,9 +91,7 @@ fn is_plain(id: &[u8]) -> bool {
         let mut byte = 0u8;
         while byte < 128 {
             table[byte as usize] = match byte {
-                b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' | b'-' | b'_' | b':' => {
-                    ANYWHERE | IN_A_WORD
-                }
+                _ if is_plain_byte(byte) => ANYWHERE | IN_A_WORD,
                 b'.' | b'@' | b'/' | b'+' | b'=' => IN_A_WORD,
                 _ => 0,
             };
@@ -107,6 +105,22 @@ fn is_plain(id: &[u8]) -> bool {
         _ => ANYWHERE,
     };
     id.iter().fold(needed, |all, &byte| all & HARMLESS[byte as usize]) != 0
+}
+
+/// Whether these are whole lines, none empty, each of which [`is_plain`]. It may say no to be quick.
+pub fn is_plain_run(run: &[u8]) -> bool {
+    let [first, .., b'\n'] = *run else { return false };
+    // No early exit, so that the compiler uses vector instructions.
+    let plain = run.iter().zip(&run[1..]).fold(is_plain_byte(first), |plain, (&before, &byte)| {
+        let doubled = (before == byte) & ((byte == b'\n') | (byte == b'-'));
+        plain & (is_plain_byte(byte) | (byte == b'\n')) & !doubled
+    });
+    plain && memchr::memmem::find(run, b"NULL\n").is_none()
+}
+
+#[inline]
+const fn is_plain_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() | (byte == b'-') | (byte == b'_') | (byte == b':')
 }
 
 fn value(id: &[u8]) -> Result<(), Doubt> {
