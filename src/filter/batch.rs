@@ -1,9 +1,15 @@
 //! Items hashed together, so that their cache misses overlap.
 
 use super::hash::Hash;
+use super::layer::Layer;
+use super::lines::Line;
 
 /// The largest batch, which is what a [`Members`] can name.
 pub const MAX_BATCH: usize = u64::BITS as usize;
+/// A batch of this many keeps the memory busy by itself. In a smaller one, each item's own lines
+/// are fetched together: all of the newest layer's, which holds the most, and the others' first.
+const FULL_FLIGHT: usize = 8;
+const NO_LINE: Line = [0; size_of::<Line>()];
 
 /// Some of a batch's items, by their places in it. Iterating takes them out in order.
 #[derive(Clone, Copy, Default)]
@@ -11,7 +17,7 @@ pub struct Members(u64);
 
 impl Members {
     #[inline]
-    pub fn first(count: usize) -> Self {
+    fn first(count: usize) -> Self {
         Self(u64::MAX.unbounded_shr((MAX_BATCH - count) as u32))
     }
 
@@ -30,7 +36,7 @@ impl Members {
         Self(self.0 & !others.0)
     }
 
-    /// Those that pass a test, found without a branch on its result.
+    /// Those that pass a test.
     #[inline(always)]
     pub fn passing(self, mut test: impl FnMut(usize) -> bool) -> Self {
         Self(self.fold(0, |passed, place| passed | u64::from(test(place)) << place))
@@ -48,14 +54,61 @@ impl Iterator for Members {
     }
 }
 
-/// Hashes the next items into `hashes`, and says which places they took, if any.
-#[inline(always)]
-pub fn fill<'a>(
-    hashes: &mut [Hash],
-    items: impl Iterator<Item = &'a [u8]>,
-    seed: u64,
-) -> Option<Members> {
-    let count =
-        hashes.iter_mut().zip(items).map(|(hash, item)| *hash = Hash::of(item, seed)).count();
-    (count > 0).then(|| Members::first(count))
+/// Up to `N` items on their way through the layers.
+pub struct Batch<const N: usize> {
+    pub hashes: [Hash; N],
+    pub members: Members,
+}
+
+impl<const N: usize> Batch<N> {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self { hashes: [Hash::default(); N], members: Members::default() }
+    }
+
+    /// Takes the next items, and gives those of them that no layer has. `None` is the end.
+    #[inline(always)]
+    pub fn next<'a>(
+        &mut self,
+        items: &mut impl Iterator<Item = &'a [u8]>,
+        seed: u64,
+        layers: &[Layer],
+    ) -> Option<Members> {
+        let newest = layers.last()?;
+        let mut lines = [&NO_LINE; N];
+        let mut count = 0;
+        while let Some(item) = (count < N).then(|| items.next()).flatten() {
+            self.hashes[count] = Hash::of(item, seed);
+            lines[count] = newest.fetch(self.hashes[count], 0);
+            count += 1;
+        }
+        self.members = Members::first(count);
+        if count < FULL_FLIGHT {
+            for &hash in &self.hashes[..count] {
+                newest.prefetch(hash, 1..u8::MAX);
+                layers[..layers.len() - 1].iter().for_each(|layer| layer.prefetch(hash, 0..1));
+            }
+        }
+        let lacking = Some(self.members).filter(|_| count > 0)?;
+        let lacking = lacking.without(newest.may_contain(&self.hashes, &mut lines, lacking));
+        Some(if layers.len() == 1 {
+            lacking
+        } else {
+            self.lacking(&layers[..layers.len() - 1], lacking)
+        })
+    }
+
+    /// Those of the `candidates` that none of the layers has.
+    pub fn lacking(&self, layers: &[Layer], mut candidates: Members) -> Members {
+        let mut lines = [&NO_LINE; N];
+        for layer in layers.iter().rev() {
+            if candidates.is_empty() {
+                break;
+            }
+            candidates.for_each(|place| lines[place % N] = layer.fetch(self.hashes[place % N], 0));
+            candidates =
+                candidates.without(layer.may_contain(&self.hashes, &mut lines, candidates));
+        }
+        candidates
+    }
 }

@@ -1,18 +1,12 @@
 //! A chain of layers under one seed: lookups, adds, growth and deletion.
 
-use super::batch::{self, MAX_BATCH, Members};
-use super::hash::Hash;
+use super::batch::{Batch, MAX_BATCH};
+use super::deleted::Deleted;
 use super::layer::Layer;
 use super::lines::Lines;
 use super::sizing::{self, MAX_BYTES, MAX_EXPANSION, MAX_LAYERS, Params, Shape};
 use super::{Refusal, Room};
-use std::collections::BTreeSet;
 use xxhash_rust::xxh3::xxh3_64;
-
-/// A batch of at least this many keeps the memory busy by itself.
-const FULL_FLIGHT: usize = 8;
-/// What one entry of a large B-tree of random 16-byte keys takes.
-const BYTES_PER_DELETION: u64 = 28;
 
 /// Everything that decides a new generation, and so everything that a replica must be told.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -72,14 +66,6 @@ pub struct Deletions {
     pub examined: usize,
 }
 
-/// A B-tree never stalls to rehash, and gives every node the same order to save and digest.
-#[derive(Clone, Default)]
-pub(super) struct Deleted {
-    pub hashes: BTreeSet<Hash>,
-    /// How often an item has left the set, which a dump in progress must notice.
-    pub revivals: u64,
-}
-
 #[derive(Clone)]
 pub struct Generation {
     pub(super) seed: u64,
@@ -125,7 +111,7 @@ impl Generation {
     }
 
     pub fn deleted(&self) -> u64 {
-        self.deleted.as_ref().map_or(0, |deleted| deleted.hashes.len() as u64)
+        self.deleted.as_ref().map_or(0, |deleted| deleted.len())
     }
 
     pub fn items(&self) -> u64 {
@@ -134,7 +120,8 @@ impl Generation {
 
     /// The bytes on the heap.
     pub fn bytes(&self) -> u64 {
-        self.layers.iter().map(Layer::bytes).sum::<u64>() + self.deleted() * BYTES_PER_DELETION
+        let deleted = self.deleted.as_deref().map_or(0, Deleted::bytes);
+        self.layers.iter().map(Layer::bytes).sum::<u64>() + deleted
     }
 
     /// The bytes of the bits alone, which is what the limit on a generation counts.
@@ -146,32 +133,6 @@ impl Generation {
     pub fn estimated_rate(&self) -> f64 {
         let rates = self.layers.iter().map(|layer| layer.shape().rate_with(layer.items));
         rates.fold(0.0, |any, rate| any + rate - any * rate)
-    }
-
-    /// Those of the `candidates` whose bits are set in no layer.
-    #[inline(always)]
-    fn lacking<const N: usize>(&self, hashes: &[Hash; N], candidates: Members) -> Members {
-        if N < FULL_FLIGHT || candidates.take(FULL_FLIGHT).count() < FULL_FLIGHT {
-            candidates.for_each(|place| self.prefetch(hashes[place]));
-        }
-        let mut lacking = candidates;
-        for layer in self.layers.iter().rev() {
-            lacking = lacking.without(layer.may_contain(hashes, lacking));
-            if lacking.is_empty() {
-                break;
-            }
-        }
-        lacking
-    }
-
-    /// Overlaps one item's own misses. An absent item nearly always stops at a layer's first line,
-    /// so only the newest layer, which holds the most, is fetched whole.
-    #[inline]
-    fn prefetch(&self, hash: Hash) {
-        if let Some((newest, older)) = self.layers.split_last() {
-            newest.prefetch(hash, 0..u8::MAX);
-            older.iter().for_each(|layer| layer.prefetch(hash, 0..1));
-        }
     }
 
     #[inline]
@@ -196,13 +157,13 @@ impl Generation {
         mut items: impl Iterator<Item = &'a [u8]>,
         mut each: impl FnMut(bool),
     ) {
-        let mut hashes = [Hash::default(); N];
-        while let Some(batch) = batch::fill(&mut hashes, &mut items, self.seed) {
-            let mut held = batch.without(self.lacking(&hashes, batch));
+        let mut batch = Batch::<N>::new();
+        while let Some(lacking) = batch.next(&mut items, self.seed, &self.layers) {
+            let mut held = batch.members.without(lacking);
             if let Some(deleted) = &self.deleted {
-                held = held.passing(|place| !deleted.hashes.contains(&hashes[place]));
+                held = held.passing(|place| !deleted.contains(batch.hashes[place]));
             }
-            batch.for_each(|place| each(held.has(place)));
+            batch.members.for_each(|place| each(held.has(place)));
         }
     }
 
@@ -232,14 +193,14 @@ impl Generation {
     ) -> Growth {
         let mut growth = Growth::default();
         let mut room = Some(room);
-        let mut hashes = [Hash::default(); N];
+        let mut batch = Batch::<N>::new();
         let mut open = self.layers.iter().rposition(Layer::is_full).map_or(0, |full| full + 1);
-        while let Some(batch) = batch::fill(&mut hashes, &mut items, self.seed) {
-            let mut lacking = self.lacking(&hashes, batch);
+        while let Some(mut lacking) = batch.next(&mut items, self.seed, &self.layers) {
+            let hashes = &batch.hashes;
             if let Some(layer) = self.layers.get(open).filter(|_| N > 1) {
                 lacking.for_each(|place| layer.prefetch(hashes[place], 1..u8::MAX));
             }
-            for place in batch {
+            for place in batch.members {
                 let mut is_new = lacking.has(place);
                 if is_new {
                     if open == self.layers.len() {
@@ -257,10 +218,13 @@ impl Generation {
                     is_new = self.layers[open.min(last)].insert(hashes[place]);
                     if self.layers.get(open).is_some_and(Layer::is_full) {
                         // The rest of the batch may be in the layer that has just filled.
-                        (open, lacking) = (open + 1, self.lacking(&hashes, lacking));
+                        lacking = batch.lacking(&self.layers[open..=open], lacking);
+                        open += 1;
                     }
                 }
-                let added = match (self.revive(hashes[place]), is_new) {
+                let revived =
+                    self.deleted.as_mut().is_some_and(|deleted| deleted.revive(hashes[place]));
+                let added = match (revived, is_new) {
                     (_, true) => Added::New,
                     (true, false) => Added::Revived,
                     (false, false) => Added::Known,
@@ -270,14 +234,6 @@ impl Generation {
             }
         }
         growth
-    }
-
-    #[inline]
-    fn revive(&mut self, hash: Hash) -> bool {
-        let Some(deleted) = &mut self.deleted else { return false };
-        let revived = deleted.hashes.remove(&hash);
-        deleted.revivals += u64::from(revived);
-        revived
     }
 
     #[cold]
@@ -320,19 +276,21 @@ impl Generation {
     /// can be harmed; an item that answers no already needs no record.
     pub fn delete<'a>(
         &mut self,
-        items: impl Iterator<Item = &'a [u8]>,
+        mut items: impl Iterator<Item = &'a [u8]>,
         max_deleted: u64,
     ) -> Deletions {
         let mut done = Deletions { recorded: 0, examined: 0 };
-        for item in items {
-            if self.deleted() >= max_deleted {
-                break;
+        let mut batch = Batch::<MAX_BATCH>::new();
+        while let Some(lacking) = batch.next(&mut items, self.seed, &self.layers) {
+            for place in batch.members {
+                if self.deleted() >= max_deleted {
+                    return done;
+                }
+                let recorded = !lacking.has(place)
+                    && self.deleted.get_or_insert_default().insert(batch.hashes[place]);
+                done.recorded += usize::from(recorded);
+                done.examined += 1;
             }
-            let hash = Hash::of(item, self.seed);
-            let recorded = self.lacking(&[hash], Members::first(1)).is_empty()
-                && self.deleted.get_or_insert_default().hashes.insert(hash);
-            done.recorded += usize::from(recorded);
-            done.examined += 1;
         }
         done
     }

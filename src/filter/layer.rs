@@ -54,43 +54,49 @@ impl Layer {
         size_of::<Self>() as u64 + self.storage.bytes(self.lines)
     }
 
-    #[inline]
-    fn line(&self, hash: Hash, probe: u8) -> &Line {
-        self.storage.get(self.lines, hash.line(self.number, probe, self.lines))
-    }
-
     /// Starts fetching the lines of some of the item's probes.
     #[inline]
     pub fn prefetch(&self, hash: Hash, probes: Range<u8>) {
-        (probes.start..probes.end.min(self.probes))
-            .for_each(|probe| prefetch(self.line(hash, probe)));
+        (probes.start..probes.end.min(self.probes)).for_each(|probe| _ = self.fetch(hash, probe));
     }
 
-    /// Those of the `candidates` that the layer may contain.
+    /// The line of one of the item's probes, which it starts to fetch.
+    #[inline(always)]
+    pub fn fetch(&self, hash: Hash, probe: u8) -> &Line {
+        let line = self.storage.get(self.lines, hash.line(self.number, probe, self.lines));
+        prefetch(line);
+        line
+    }
+
+    /// Those of the `candidates` that the layer may contain. `lines` comes with the line of each
+    /// one's first probe.
     #[inline]
-    pub fn may_contain<const N: usize>(&self, hashes: &[Hash; N], candidates: Members) -> Members {
-        with_bits!(self.sift::<N>(hashes, candidates))
+    pub fn may_contain<'a, const N: usize>(
+        &'a self,
+        hashes: &[Hash; N],
+        lines: &mut [&'a Line; N],
+        candidates: Members,
+    ) -> Members {
+        with_bits!(self.sift::<N>(hashes, lines, candidates))
     }
 
-    /// One round a probe: fetch every candidate's line, then test them. An absent item nearly
-    /// always drops out in the first round, and so costs one line.
-    fn sift<const N: usize, const BITS: u8>(
-        &self,
+    /// One round a probe. An absent item nearly always drops out in the first, and so costs one
+    /// line; the others' next lines arrive while the round goes on.
+    fn sift<'a, const N: usize, const BITS: u8>(
+        &'a self,
         hashes: &[Hash; N],
+        lines: &mut [&'a Line; N],
         mut candidates: Members,
     ) -> Members {
-        let mut lines = [&[0; 8]; N];
         for probe in 0..self.probes {
-            for place in candidates.map(|place| place % N) {
-                lines[place] = self.line(hashes[place], probe);
-                prefetch(lines[place]);
-            }
             candidates = candidates.passing(|place| {
-                all_set(lines[place % N], hashes[place % N].positions(self.number, probe, BITS))
+                let (hash, line) = (hashes[place % N], &mut lines[place % N]);
+                let passes = all_set(line, hash.positions(self.number, probe, BITS));
+                if probe + 1 < self.probes && passes {
+                    *line = self.fetch(hash, probe + 1);
+                }
+                passes
             });
-            if candidates.is_empty() {
-                break;
-            }
         }
         candidates
     }

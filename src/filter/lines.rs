@@ -6,7 +6,8 @@
 
 use super::sizing::LINE_BYTES;
 
-pub type Line = [u64; 8];
+/// Bytes, not words: an item's bits then seldom share one, which would stall the stores.
+pub type Line = [u8; LINE_BYTES as usize];
 
 const MAX_SEGMENT_LOG: u32 = 20;
 pub const MAX_SEGMENT_BYTES: u64 = LINE_BYTES << MAX_SEGMENT_LOG;
@@ -18,7 +19,7 @@ pub fn round_up(len: u32) -> u32 {
 
 /// The length is the owner's to keep, and to pass in: a tiny filter has no bytes to spare.
 #[derive(Clone)]
-pub struct Lines(Box<[Box<[Line]>]>);
+pub struct Lines(Box<[Box<[u8]>]>);
 
 impl Lines {
     /// Lines whose segments are allocated by [`Lines::run_mut`], as their contents arrive.
@@ -40,28 +41,28 @@ impl Lines {
     #[inline]
     pub fn get(&self, len: u32, index: u32) -> &Line {
         let (segment, offset, _) = locate(len, index);
-        &self.0[segment][offset]
+        &self.0[segment].as_chunks().0[offset]
     }
 
     #[inline]
     pub fn get_mut(&mut self, len: u32, index: u32) -> &mut Line {
         let (segment, offset, _) = locate(len, index);
-        &mut self.0[segment][offset]
+        &mut self.0[segment].as_chunks_mut().0[offset]
     }
 
     /// The lines from `index` to the end of its segment.
     pub fn run(&self, len: u32, index: u32) -> &[Line] {
         let (segment, offset, _) = locate(len, index);
-        &self.0[segment][offset..]
+        &self.0[segment].as_chunks().0[offset..]
     }
 
     pub fn run_mut(&mut self, len: u32, index: u32) -> &mut [Line] {
         let (segment, offset, segment_len) = locate(len, index);
         let segment = &mut self.0[segment];
         if segment.is_empty() {
-            *segment = vec![[0; 8]; segment_len].into();
+            *segment = vec![0; segment_len * size_of::<Line>()].into();
         }
-        &mut segment[offset..]
+        &mut segment.as_chunks_mut().0[offset..]
     }
 
     pub fn bytes(&self, len: u32) -> u64 {
@@ -105,10 +106,15 @@ mod tests {
         let full = 1 << MAX_SEGMENT_LOG;
         for len in (1..300).chain([full - 1, full, full + 1, 3 * full + 4096 + 64]) {
             let mut lines = Lines::zeroed(len);
-            assert_eq!(lines.0.iter().map(|segment| segment.len()).sum::<usize>(), len as usize);
+            assert_eq!(
+                lines.0.iter().map(|segment| segment.len()).sum::<usize>(),
+                len as usize * 64
+            );
             let sample = (0..len).step_by(len as usize / 300 + 1).chain([len - 1]);
-            sample.clone().for_each(|index| lines.get_mut(len, index)[0] = index.into());
-            sample.for_each(|index| assert_eq!(lines.get(len, index)[0], u64::from(index)));
+            sample.clone().for_each(|index| {
+                lines.get_mut(len, index)[..4].copy_from_slice(&index.to_le_bytes())
+            });
+            sample.for_each(|index| assert_eq!(lines.get(len, index)[..4], index.to_le_bytes()));
         }
     }
 }

@@ -10,7 +10,7 @@
 //! | `hash` | Which lines and bits an item has. Part of the stored format |
 //! | `sizing` | How many lines a capacity and an error rate need |
 //! | `lines`, `layer`, `batch` | The bits, and probing them |
-//! | `generation` | Lookups, growth and deletion |
+//! | `generation`, `deleted` | Lookups, growth and deletion |
 //! | `trust`, `rebuild` | When "no" is evidence, and how a filter is replaced |
 //! | `stored` | The bytes of RDB, AOF, DUMP and SCANDUMP |
 //!
@@ -19,6 +19,7 @@
 //! another. Static filters are smaller, but take no adds.
 
 mod batch;
+mod deleted;
 mod generation;
 mod hash;
 mod layer;

@@ -2,7 +2,7 @@
 
 use super::Module;
 use super::call::Call;
-use super::ffi::{Open, Str};
+use super::ffi::{FilterKey, Open, Str};
 use crate::filter::{AddReport, Added, Creation, Origin, Refusal, WhenFull};
 use crate::protocol::{Error, Options, Reply};
 
@@ -61,7 +61,7 @@ pub fn load<'a>(
             filter.check_shard(items.clone())?;
             let report;
             (received, report) = filter.load_build(id, items, &call.room(module).for_growth())?;
-            publish(call, &report)
+            publish(call, &mut key, &report)
         }
     };
     match refusal {
@@ -89,14 +89,14 @@ fn add_live<'a>(
     filter.check_shard(items.clone())?;
     let report = filter.add(items, WhenFull::Refuse, &call.room(module).for_growth(), each);
     key.watch_build(module);
-    Ok(publish(call, &report))
+    Ok(publish(call, &mut key, &report))
 }
 
 #[inline]
-fn publish(call: &Call, report: &AddReport) -> Option<Refusal> {
+fn publish(call: &Call, key: &mut FilterKey, report: &AddReport) -> Option<Refusal> {
     if report.changed() {
         call.replicate_growth(report);
-        call.publish();
+        call.publish(key);
     }
     report.refusal()
 }

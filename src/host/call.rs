@@ -1,7 +1,7 @@
 //! One running command: its filter key, and how its changes reach replicas and watchers.
 
 use super::Module;
-use super::ffi::{Ctx, EventClass, FilterKey, Open, OwnedStr, Str};
+use super::ffi::{Ctx, FilterKey, Open, OwnedStr, Str};
 use super::room::ServerRoom;
 use super::value::Value;
 use crate::filter::{AddReport, Creation, Filter, Generation, Origin, Params, Plan, Shard};
@@ -85,16 +85,10 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Tells WATCH, client-side caches and keyspace subscribers that the filter has changed.
+    /// Tells replicas and watchers of a command that gives the same result wherever it runs.
     #[inline]
-    pub fn announce(&self) {
-        self.ctx.announce(self.name, EventClass::Module, self.command.spec().name);
-    }
-
-    /// For a command that gives the same result wherever it runs.
-    #[inline]
-    pub fn publish(&self) {
+    pub fn publish(&self, key: &mut FilterKey) {
         self.replicate_self();
-        self.announce();
+        key.announce(self.command);
     }
 }

@@ -47,7 +47,7 @@ fn reserve(call: &Call, module: &Module, options: Options) -> Result<(), Error> 
     }
     let live = call.generation(module, options.or(module.config.params()))?;
     call.create(&mut key, live, options.shard, Creation::Reserved);
-    call.announce();
+    key.announce(call.command);
     call.reply(&Reply::OK)
 }
 
@@ -103,7 +103,7 @@ fn load_chunk(call: &Call, module: &mut Module, cursor: u64, data: &[u8]) -> Res
         _ => key.put(Value::start(chunk, &call.room(module))?),
     }
     key.watch_build(module);
-    call.publish();
+    call.publish(&mut key);
     call.reply(&Reply::OK)
 }
 
@@ -118,7 +118,7 @@ fn enforce(call: &Call, module: &mut Module, how: Enforce) -> Result<(), Error> 
         Enforce::Off => filter.stop_enforcing(),
     }
     key.watch_build(module);
-    call.publish();
+    call.publish(&mut key);
     call.reply(&Reply::OK)
 }
 
@@ -135,7 +135,7 @@ fn delete(call: &Call, module: &Module, items: &[Str]) -> Result<(), Error> {
     if deletions.recorded > 0 {
         // The key and the items up to the cap, since a replica's cap may be another.
         call.ctx.replicate(call.command.spec().name, &call.argv[1..2 + deletions.examined]);
-        call.announce();
+        key.announce(call.command);
     }
     call.reply(&Reply::Integer(deletions.recorded as u64))
 }
@@ -175,6 +175,6 @@ fn apply(call: &Call, module: &mut Module, outcome: Apply) -> Result<(), Error> 
         }
     }
     key.watch_build(module);
-    call.publish();
+    call.publish(&mut key);
     call.reply(&Reply::OK)
 }

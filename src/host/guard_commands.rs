@@ -1,12 +1,12 @@
 //! GUARD.*: reads the two keys, asks the core, and writes what it says.
 
 use super::call::Call;
-use super::ffi::{self, CacheKey, Ctx, EventClass, Open, Str};
+use super::ffi::{self, CacheKey, Ctx, FilterKey, Open, Str};
 use super::{Clock, MODULE, Module};
-use crate::filter::{AddReport, Origin};
+use crate::filter::{AddReport, Origin, Room};
 use crate::guard::{Answer, Entry, Fill, Gate, Placeholder, Surroundings, Token};
 use crate::protocol::reply::{self, quoted};
-use crate::protocol::{Apply, Command, Error, GuardAction, Reply};
+use crate::protocol::{Apply, Error, GuardAction, Reply};
 
 struct Server<'a>(&'a Ctx, Clock);
 
@@ -27,6 +27,7 @@ struct Guarding<'a> {
     gate: Gate<'a>,
     item: &'a [u8],
     name: &'a Str,
+    filter_changed: bool,
 }
 
 #[inline(always)]
@@ -51,38 +52,22 @@ pub fn execute(
     if adds {
         filter.watch_build(module);
     }
-    let (server, room) = (Server(call.ctx, module.clock), call.room(module).for_growth());
-    let mut this = Guarding { call, server, gate: module.node.gate(filter.usable()), item, name };
-    this.gate.check_shard(item)?;
-    match action {
+    let room = call.room(module).for_growth();
+    let (server, gate) = (Server(call.ctx, module.clock), module.node.gate(filter.usable()));
+    gate.check_shard(item)?;
+    let mut this = Guarding { call, server, gate, item, name, filter_changed: false };
+    let result = match action {
         GuardAction::Get { block_ms } => this.get(block_ms),
         GuardAction::Fill { token, value, max_ttl_ms } => {
-            let (mut key, now_ms) = (this.open()?, this.server.now_ms());
-            let Some(value) = value else {
-                let fill = this.gate.null(item, key.entry(), token, max_ttl_ms, now_ms);
-                return this.fill(&mut key, fill, None);
-            };
-            let (fill, report) = this.gate.set(item, key.entry(), token, max_ttl_ms, &room, now_ms);
-            if this.publish_add(&report) {
-                call.replicate_outcome(Apply::Put(item));
-            }
-            this.fill(&mut key, fill, Some(value))
+            this.fill(token, value, max_ttl_ms, &room)
         }
         GuardAction::Fail { token } => this.fail(token),
-        GuardAction::Add => {
-            let mut key = this.open()?;
-            let (report, holds) = this.gate.add(item, name.as_ref(), &room, &this.server);
-            let (added, dropped) = (this.publish_add(&report), key.delete());
-            // A replica keeps the hold too, in case it is promoted.
-            if added || dropped || holds {
-                call.replicate_self();
-            }
-            match this.gate.check_format(item) {
-                Ok(()) => call.reply(&Reply::Integer(dropped.into())),
-                Err(flaw) => call.fail_after_change(Error::AddedButInvalid(flaw)),
-            }
-        }
+        GuardAction::Add => this.add(&room),
+    };
+    if this.filter_changed {
+        filter.announce(call.command);
     }
+    result
 }
 
 impl<'a> Guarding<'a> {
@@ -109,12 +94,8 @@ impl<'a> Guarding<'a> {
             Answer::Miss { lease, ttl_ms } => {
                 drop(key);
                 self.warn();
-                write_placeholder(
-                    self.call,
-                    &mut self.open()?,
-                    Placeholder::Pending(Some(lease)),
-                    Some(ffi::deadline(ttl_ms)),
-                );
+                let pending = Placeholder::Pending(Some(lease));
+                self.open()?.publish(self.call.command, pending, Some(ffi::deadline(ttl_ms)));
                 return self.call.reply(&reply::answer(answer, Default::default));
             }
             Answer::Shed { .. } => self.warn(),
@@ -133,12 +114,29 @@ impl<'a> Guarding<'a> {
         }
     }
 
-    fn fill(&self, key: &mut CacheKey, fill: Fill, value: Option<&Str>) -> Result<(), Error> {
-        let ctx = self.call.ctx;
+    /// GUARD.SET, or with no value GUARD.NULL.
+    fn fill(
+        &mut self,
+        token: Option<Token>,
+        value: Option<&Str>,
+        max_ttl_ms: Option<u64>,
+        room: &dyn Room,
+    ) -> Result<(), Error> {
+        let (ctx, mut key, now_ms) = (self.call.ctx, self.open()?, self.server.now_ms());
+        let fill = if value.is_some() {
+            let (fill, report) =
+                self.gate.set(self.item, key.entry(), token, max_ttl_ms, room, now_ms);
+            if self.note_add(&report) {
+                self.call.replicate_outcome(Apply::Put(self.item));
+            }
+            fill
+        } else {
+            self.gate.null(self.item, key.entry(), token, max_ttl_ms, now_ms)
+        };
         match (fill, value) {
             (Fill::Refuse, _) => return self.call.reply(&Reply::Integer(0)),
             (Fill::Store { ttl_ms }, None) => {
-                write_placeholder(self.call, key, Placeholder::Null, Some(ffi::deadline(ttl_ms)))
+                key.publish(self.call.command, Placeholder::Null, Some(ffi::deadline(ttl_ms)))
             }
             (Fill::Store { ttl_ms }, Some(value)) if !ctx.memory_is_full() => {
                 key.store(value, ffi::deadline(ttl_ms))
@@ -169,25 +167,26 @@ impl<'a> Guarding<'a> {
         self.call.reply(&Reply::Integer(lease.is_some().into()))
     }
 
-    /// Says whether the filter changed, in which case the add itself must be replicated next.
-    fn publish_add(&self, report: &AddReport) -> bool {
-        if report.changed() {
-            self.call.replicate_growth(report);
-            self.call.announce();
+    fn add(&mut self, room: &dyn Room) -> Result<(), Error> {
+        let mut key = self.open()?;
+        let (report, holds) = self.gate.add(self.item, self.name.as_ref(), room, &self.server);
+        let (added, dropped) = (self.note_add(&report), key.delete());
+        // A replica keeps the hold too, in case it is promoted.
+        if added || dropped || holds {
+            self.call.replicate_self();
         }
-        report.changed()
+        match self.gate.check_format(self.item) {
+            Ok(()) => self.call.reply(&Reply::Integer(dropped.into())),
+            Err(flaw) => self.call.fail_after_change(Error::AddedButInvalid(flaw)),
+        }
     }
-}
 
-fn write_placeholder(
-    call: &Call,
-    key: &mut CacheKey,
-    placeholder: Placeholder,
-    expires_at_ms: Option<i64>,
-) {
-    key.put(placeholder, expires_at_ms);
-    key.replicate_placeholder(Command::GuardApply.spec().name, placeholder, expires_at_ms);
-    call.ctx.announce(key.name(), EventClass::Module, call.command.spec().name);
+    /// Says whether the filter changed, in which case the add itself must be replicated next.
+    fn note_add(&mut self, report: &AddReport) -> bool {
+        self.call.replicate_growth(report);
+        self.filter_changed = report.changed();
+        self.filter_changed
+    }
 }
 
 /// GUARD.APPLY.
@@ -200,7 +199,7 @@ pub fn apply(
     if key.entry() == Entry::Value && call.ctx.origin() == Origin::Client {
         return Err(Error::WrongType);
     }
-    write_placeholder(call, &mut key, placeholder, expires_at_ms);
+    key.publish(call.command, placeholder, expires_at_ms);
     call.reply(&Reply::OK)
 }
 
@@ -208,10 +207,13 @@ pub fn apply(
 pub fn wake(ctx: &Ctx, argv: &[Str]) -> Result<(), Error> {
     let [_, filter, _, name, ..] = argv else { return Err(Error::Arity) };
     let module = &mut *MODULE.lock(ctx);
+    // A key that has changed its type is an error for the caller's next read to report.
     let (mut filter, key) =
-        (ctx.open_filter(filter, Open::Peek)?, ctx.open_cache(name, Open::Peek)?);
-    let answer = module.node.gate(filter.usable()).wake(key.entry(), module.clock.now_ms());
-    ctx.reply(&reply::answer(answer, || key.value()));
+        (ctx.open_filter(filter, Open::Peek).ok(), ctx.open_cache(name, Open::Peek).ok());
+    let mut gate = module.node.gate(filter.as_mut().and_then(FilterKey::usable));
+    let answer =
+        gate.wake(key.as_ref().map_or(Entry::Missing, CacheKey::entry), module.clock.now_ms());
+    ctx.reply(&reply::answer(answer, || key.as_ref().map_or(&[], CacheKey::value)));
     Ok(())
 }
 
@@ -227,7 +229,7 @@ pub fn config(call: &Call, module: &Module, changes: &[[Str; 2]]) -> Result<(), 
         .with(changes.iter().map(|[name, value]| (name.as_ref(), value.as_ref())))?;
     if settings != guarded.settings() {
         guarded.set_settings(settings);
-        call.publish();
+        call.publish(&mut key);
     }
     call.reply(&Reply::OK)
 }

@@ -2,7 +2,7 @@
 
 use super::Module;
 use super::call::Call;
-use super::ffi::{self, Ctx, EventClass, Open, OwnedStr};
+use super::ffi::{self, Ctx, Open, OwnedStr};
 use crate::filter::{Build, Committed, Creation, Filter, Generation, Origin, Params, Shard};
 use crate::protocol::reply::quoted;
 use crate::protocol::{Apply, Command, Error, Options, Reply};
@@ -30,7 +30,7 @@ pub fn begin(call: &Call, module: &mut Module, options: Options) -> Result<(), E
     call.replicate_outcome(Apply::Begin(build.plan(), options.shard));
     install(&mut key.existing()?.filter, build, options.shard, call.ctx.origin());
     key.watch_build(module);
-    call.announce();
+    key.announce(call.command);
     call.reply(&Reply::Integer(id))
 }
 
@@ -51,7 +51,7 @@ pub fn commit(call: &Call, id: u64, count: u64, enforce: bool) -> Result<(), Err
     if let Committed::Now(old) = guarded.filter.commit(id, count, enforce, call.ctx.origin())? {
         guarded.forget_evidence();
         ffi::free_without_stall(old.bytes(), old);
-        call.publish();
+        call.publish(&mut key);
     }
     call.reply(&Reply::OK)
 }
@@ -59,7 +59,7 @@ pub fn commit(call: &Call, id: u64, count: u64, enforce: bool) -> Result<(), Err
 pub fn abort(call: &Call, id: u64) -> Result<(), Error> {
     let mut key = call.open(Open::Change)?;
     discard(*key.whole()?.ok_or(Error::NoSuchBuild)?.filter.abort(id)?);
-    call.publish();
+    call.publish(&mut key);
     call.reply(&Reply::OK)
 }
 
@@ -83,10 +83,10 @@ fn keeps_its_build(ctx: &Ctx, name: &OwnedStr, now_ms: u64, max_idle_ms: u64) ->
     if filter.build_idle_ms(now_ms)? < max_idle_ms {
         return Some(());
     }
-    let (id, abort) = (filter.build_id()?, Command::Abort.spec().name);
+    let id = filter.build_id()?;
     discard(*filter.abort(id).ok()?);
-    ctx.replicate(abort, &[**name, *OwnedStr::new(id.to_string().as_bytes())]);
-    ctx.announce(name, EventClass::Module, abort);
+    ctx.replicate(Command::Abort.spec().name, &[**name, *OwnedStr::new(id.to_string().as_bytes())]);
+    key.announce(Command::Abort);
     ffi::warn(&format!(
         "dropped the build of {}: no PBF.LOAD came within build-idle-seconds",
         quoted(name.as_ref())

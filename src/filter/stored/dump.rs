@@ -72,7 +72,7 @@ impl<'a> Dump<'a> {
             let (layer, index) = find_line(layers, position - 1).expect("a line before the end");
             let run = layer.run(index);
             let run = &run[..run.len().min((to - position) as usize)];
-            payload.extend(run.as_flattened().iter().flat_map(|word| word.to_le_bytes()));
+            payload.extend_from_slice(run.as_flattened());
             position += run.len() as u64;
         }
         (
@@ -91,7 +91,7 @@ impl<'a> Dump<'a> {
         let hashes = self.filter.live.deleted.as_ref().zip(start);
         let mut last_prefix = None;
         for hash in
-            hashes.into_iter().flat_map(|(deleted, start)| deleted.hashes.range(Hash(start)..))
+            hashes.into_iter().flat_map(|(deleted, start)| deleted.ascending_from(Hash(start)))
         {
             let prefix = (hash.0 >> PREFIX_SHIFT) as u64;
             if last_prefix.replace(prefix) != Some(prefix) && payload.len() >= PAYLOAD_BYTES {

@@ -8,7 +8,7 @@
 //!
 //! position    payload
 //! 0           the header
-//! 1 + i       line i, counting through the live layers and then the build's: 8 words of u64
+//! 1 + i       line i, counting through the live layers and then the build's: 64 bytes, low bit first
 //! 1 + n + p   after all n lines, the deleted hashes whose top 24 bits are p: u128 each, ascending
 //! 2^33 - 1    the end
 //!

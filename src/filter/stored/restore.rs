@@ -78,9 +78,8 @@ impl Restore {
             let (layer, index) = find_line(layers, position - 1).expect("a line before the end");
             let run = layer.run_mut(index);
             let source = &chunk.payload[((position - chunk.from) * LINE_BYTES) as usize..];
-            for (word, bytes) in run.as_flattened_mut().iter_mut().zip(source.as_chunks().0) {
-                *word = u64::from_le_bytes(*bytes);
-            }
+            let len = source.len().min(size_of_val(run));
+            run.as_flattened_mut()[..len].copy_from_slice(&source[..len]);
             position += run.len() as u64;
         }
         Ok(())
@@ -94,7 +93,7 @@ impl Restore {
         if !hashes.clone().all(is_in_range) || !hashes.clone().is_sorted_by(|a, b| a < b) {
             return Err(Damage::Malformed);
         }
-        self.filter.live.deleted.get_or_insert_default().hashes.extend(hashes);
+        hashes.for_each(|hash| _ = self.filter.live.deleted.get_or_insert_default().insert(hash));
         Ok(())
     }
 

@@ -16,14 +16,6 @@ pub struct Ctx(*mut raw::RedisModuleCtx);
 // SAFETY: `Ctx::new` asks for the lock.
 unsafe impl RedisLockIndicator for Ctx {}
 
-/// The class of a keyspace event.
-#[derive(Clone, Copy)]
-pub enum EventClass {
-    Module = raw::REDISMODULE_NOTIFY_MODULE as isize,
-    Generic = raw::REDISMODULE_NOTIFY_GENERIC as isize,
-    String = raw::REDISMODULE_NOTIFY_STRING as isize,
-}
-
 pub struct Memory {
     pub used_bytes: u64,
     pub max_bytes: u64,
@@ -224,16 +216,6 @@ impl Ctx {
                 args.len(),
             )
         });
-    }
-
-    /// Fails WATCH, invalidates client-side caches and sends the keyspace event.
-    #[inline]
-    pub fn announce(&self, name: &Str, class: EventClass, event: &CStr) {
-        // SAFETY: the context and the name are live.
-        unsafe {
-            api!(RedisModule_SignalModifiedKey)(self.0, name.0);
-            api!(RedisModule_NotifyKeyspaceEvent)(self.0, class as c_int, event.as_ptr(), name.0);
-        }
     }
 
     /// Parks the caller until [`Ctx::wake`] or the timeout; from 7.2, also until the key goes.

@@ -2,11 +2,11 @@
 
 use super::context::replicated;
 use super::registry::{self, Slot};
-use super::{Ctx, EventClass, Str, filter_type, placeholder_type};
+use super::{Ctx, Str, filter_type, placeholder_type, set_options};
 use crate::guard::{Entry, Guarded, Placeholder};
 use crate::host::Module;
 use crate::host::value::Value;
-use crate::protocol::Error;
+use crate::protocol::{Command, Error};
 use redis_module::raw;
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::{NonNull, null_mut};
@@ -30,6 +30,8 @@ struct Handle<'a> {
     name: &'a Str,
     /// Null for a missing key that was opened for reading.
     raw: *mut raw::RedisModuleKey,
+    /// The class and name of the keyspace event to send, if the key has changed.
+    event: Option<(c_int, &'static CStr)>,
 }
 
 enum Held {
@@ -65,6 +67,7 @@ impl<'a> Handle<'a> {
                 ctx,
                 name,
                 raw: api!(RedisModule_OpenKey)(ctx.raw(), name.0, mode as c_int),
+                event: None,
             };
             let held = match api!(RedisModule_KeyType)(handle.raw) as isize {
                 raw::REDISMODULE_KEYTYPE_EMPTY => Held::Nothing,
@@ -84,8 +87,22 @@ impl<'a> Handle<'a> {
 impl Drop for Handle<'_> {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: the key is open or null, and is not used again.
-        unsafe { api!(RedisModule_CloseKey)(self.raw) };
+        // SAFETY: the key is open or null, and is not used again. A subscriber to the event may
+        // run commands, so it comes last.
+        unsafe {
+            let Some((class, event)) = self.event else {
+                return api!(RedisModule_CloseKey)(self.raw);
+            };
+            set_options(self.ctx, true);
+            api!(RedisModule_CloseKey)(self.raw);
+            set_options(self.ctx, false);
+            api!(RedisModule_NotifyKeyspaceEvent)(
+                self.ctx.raw(),
+                class,
+                event.as_ptr(),
+                self.name.0,
+            );
+        }
     }
 }
 
@@ -186,6 +203,12 @@ impl FilterKey<'_> {
         }
     }
 
+    /// Has WATCH, client-side caches and keyspace subscribers hear of a change when the key closes.
+    #[inline]
+    pub fn announce(&mut self, command: Command) {
+        self.handle.event = Some((raw::REDISMODULE_NOTIFY_MODULE, command.spec().name));
+    }
+
     /// Has the timer look at the filter's build, if it has one.
     #[inline]
     pub fn watch_build(&mut self, module: &mut Module) {
@@ -206,10 +229,6 @@ impl Drop for FilterKey<'_> {
 
 /// The methods that write need [`Open::Change`].
 impl CacheKey<'_> {
-    pub fn name(&self) -> &Str {
-        self.handle.name
-    }
-
     /// What the key held when it was opened.
     #[inline]
     pub fn entry(&self) -> Entry {
@@ -232,7 +251,7 @@ impl CacheKey<'_> {
         }
     }
 
-    /// Writes a placeholder. Without a deadline, one that it replaces passes its own on.
+    /// Writes a placeholder on this node alone. Without a deadline, one that it replaces passes its own on.
     pub fn put(&mut self, placeholder: Placeholder, expires_at_ms: Option<i64>) {
         let (key, kind, value) =
             (self.handle.raw, placeholder_type::get(), placeholder_type::create(placeholder));
@@ -250,13 +269,16 @@ impl CacheKey<'_> {
         self.entry = Entry::Placeholder(placeholder);
     }
 
-    /// Replicates `command key word [PXAT ms]`.
-    pub fn replicate_placeholder(
-        &self,
-        command: &CStr,
+    /// Writes a placeholder for `command`, replicates it as GUARD.APPLY, and announces it.
+    pub fn publish(
+        &mut self,
+        command: Command,
         placeholder: Placeholder,
         expires_at_ms: Option<i64>,
     ) {
+        self.put(placeholder, expires_at_ms);
+        self.handle.event = Some((raw::REDISMODULE_NOTIFY_MODULE, command.spec().name));
+        let command = Command::GuardApply.spec().name;
         let Handle { ctx, name, .. } = self.handle;
         let (format, at_ms) = expires_at_ms.map_or((c"sc", 0), |at_ms| (c"sccl", at_ms));
         let word = placeholder_type::word(placeholder).as_ptr();
@@ -276,7 +298,7 @@ impl CacheKey<'_> {
 
     /// Does all that `SET key value PXAT ms` does, and replicates as that.
     pub fn store(&mut self, value: &Str, expires_at_ms: i64) {
-        let Handle { ctx, name, raw: key } = self.handle;
+        let Handle { ctx, name, raw: key, .. } = self.handle;
         // SAFETY: the key is open for writing, and the arguments are those of the format.
         replicated(unsafe {
             api!(RedisModule_StringSet)(key, value.0);
@@ -292,7 +314,7 @@ impl CacheKey<'_> {
             )
         });
         self.entry = Entry::Value;
-        ctx.announce(name, EventClass::String, c"set");
+        self.handle.event = Some((raw::REDISMODULE_NOTIFY_STRING, c"set"));
     }
 
     /// Deletes and announces, but does not replicate. Says whether the key held anything.
@@ -301,7 +323,7 @@ impl CacheKey<'_> {
         if existed {
             // SAFETY: the key is open for writing.
             unsafe { api!(RedisModule_DeleteKey)(self.handle.raw) };
-            self.handle.ctx.announce(self.handle.name, EventClass::Generic, c"del");
+            self.handle.event = Some((raw::REDISMODULE_NOTIFY_GENERIC, c"del"));
         }
         existed
     }

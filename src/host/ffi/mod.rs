@@ -26,7 +26,7 @@ mod registry;
 mod string;
 
 pub use background::free_without_stall;
-pub use context::{Ctx, EventClass};
+pub use context::Ctx;
 pub use hooks::Info;
 pub use key::{CacheKey, FilterKey, Open};
 pub use pages::system_can_map;
@@ -38,6 +38,7 @@ use crate::host::MODULE;
 use redis_module::raw;
 use std::ffi::{CStr, c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::LazyLock;
 
 const OK: c_int = raw::REDISMODULE_OK as c_int;
 const ERR: c_int = raw::REDISMODULE_ERR as c_int;
@@ -88,19 +89,26 @@ fn load(ctx: &Ctx, argc: c_int) -> Result<(), String> {
     if argc > 0 {
         return Err("cacheguard takes no arguments; set cacheguard.NAME in redis.conf, or use MODULE LOADEX with CONFIG".into());
     }
-    let is_valkey = find_api(c"ValkeyModule_Alloc").is_some();
-    let options = raw::REDISMODULE_OPTIONS_HANDLE_IO_ERRORS
-        | raw::REDISMODULE_OPTIONS_HANDLE_REPL_ASYNC_LOAD
-        // Opening a key for writing then changes nothing by itself; see `Ctx::announce`.
-        | raw::REDISMODULE_OPTION_NO_IMPLICIT_SIGNAL_MODIFIED
-        | if is_valkey { VALKEY_HANDLES_SLOT_MIGRATION } else { 0 };
-    // SAFETY: the context is live.
-    unsafe { api!(RedisModule_SetModuleOptions)(ctx.raw(), options as c_int) };
+    set_options(ctx, false);
     configs::register(ctx)?;
     commands::register(ctx, MODULE.lock(ctx).config.bf_aliases)?;
     filter_type::register(ctx)?;
     placeholder_type::register(ctx)?;
     hooks::register(ctx)
+}
+
+/// With `signal_on_close`, closing a key that is open for writing fails WATCH and invalidates
+/// client-side caches. That is off but for the moment in which a changed key closes: so a hit
+/// signals nothing, and a change saves the second lookup that `SignalModifiedKey` would make.
+#[inline]
+fn set_options(ctx: &Ctx, signal_on_close: bool) {
+    static IS_VALKEY: LazyLock<bool> = LazyLock::new(|| find_api(c"ValkeyModule_Alloc").is_some());
+    let options = raw::REDISMODULE_OPTIONS_HANDLE_IO_ERRORS
+        | raw::REDISMODULE_OPTIONS_HANDLE_REPL_ASYNC_LOAD
+        | if signal_on_close { 0 } else { raw::REDISMODULE_OPTION_NO_IMPLICIT_SIGNAL_MODIFIED }
+        | if *IS_VALKEY { VALKEY_HANDLES_SLOT_MIGRATION } else { 0 };
+    // SAFETY: the context is live.
+    unsafe { api!(RedisModule_SetModuleOptions)(ctx.raw(), options as c_int) };
 }
 
 /// A function that not every server has.
