@@ -6,6 +6,7 @@ mod support;
 #[cfg(target_os = "linux")] // It needs `ulimit -v`.
 mod damage;
 mod docs;
+mod filter;
 mod guard_answers;
 mod guard_block;
 mod guard_breaker;

@@ -1,0 +1,19 @@
+//! The `PBF.*` commands, and both data types as citizens of Redis.
+
+mod aliases;
+mod arguments;
+mod chunks;
+mod compat;
+mod deletion;
+mod events;
+mod fixtures;
+mod helpers;
+mod large;
+mod loading;
+mod memory;
+mod persistence;
+mod rate;
+mod rebuild;
+mod replication;
+mod sample;
+mod trust;
