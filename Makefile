@@ -61,6 +61,19 @@ test-monitoring: module
 	@.ci/install redis prometheus
 	cargo test --locked --test monitoring
 
+.PHONY: test-large test-aliases
+
+# The ignored tests that have "large" in their path. Each takes up to a gigabyte.
+test-large: module
+	@.ci/install redis
+	cargo test --locked -- --ignored --test-threads 1 --show-output large
+
+# The BF.* names, through the typed helpers of redis-py and node-redis.
+test-aliases: module $(VENV)/installed $(TS)/node_modules/.package-lock.json
+	@.ci/install redis
+	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" NODE_PATH="$(CURDIR)/$(TS)/node_modules" \
+		cargo test --locked --test server -- --ignored aliases::
+
 lint:
 	@.ci/install libclang
 	cargo fmt --check

@@ -340,3 +340,15 @@ fn a_shard_is_set_once_and_kept_by_rebuilds() {
         assert_eq!(client.stat("f", "shard"), "3/4");
     }
 }
+
+#[test]
+fn a_filter_that_an_add_created_takes_its_shard_from_its_first_build() {
+    let (server, mut client) = start("");
+    let replica = server.replica("");
+    client.play("PBF.ADD f 1 => 1 \n PBF.RESERVE whole 0.01 100 => OK");
+    begin(&mut client, "f CAPACITY 100 SHARD 3 4");
+    client.refused("PBF.ADD f 4", "ERR item belongs to shard 0");
+    client.refused("PBF.BEGIN f CAPACITY 100 SHARD 0 4", "SHARD");
+    client.refused("PBF.BEGIN whole SHARD 3 4", "SHARD");
+    assert_in_step(&server, &replica);
+}
