@@ -243,5 +243,7 @@ pub fn assert_in_step(primary: &Server, replica: &Server) {
     assert_eq!(replica.client().digest(), primary.client().digest());
 }
 
-pub const AOF: &str = "--appendonly yes";
-pub const AOF_OF_COMMANDS: &str = "--appendonly yes --aof-use-rdb-preamble no";
+/// Under `everysec` a slow fsync makes the server hold back writes that it has acknowledged, and
+/// a kill loses them.
+pub const AOF: &str = "--appendonly yes --appendfsync no";
+pub const AOF_OF_COMMANDS: &str = "--appendonly yes --appendfsync no --aof-use-rdb-preamble no";
