@@ -273,6 +273,26 @@ fn an_idle_build_drops_itself_on_the_replica_too() {
 }
 
 #[test]
+fn an_idle_build_drops_itself_wherever_its_filter_has_gone() {
+    let (_server, mut client) = start("");
+    for key in ["renamed", "copied", "reloaded"] {
+        begin(&mut client, &format!("{key} CAPACITY 100"));
+    }
+    client.play(
+        "DEBUG RELOAD => OK
+         RENAME renamed new => OK
+         PBF.ENFORCE new FORCE => OK
+         COPY copied copy => 1
+         SWAPDB 0 1 => OK
+         SELECT 1 => OK
+         CONFIG SET cacheguard.build-idle-seconds 1 => OK",
+    );
+    for key in ["new", "copy", "reloaded"] {
+        wait_until("the build is dropped", || client.stat(key, "build") == "nil");
+    }
+}
+
+#[test]
 fn a_replica_attached_in_the_middle_of_a_build_follows_it_to_the_end() {
     let (server, mut client) = start("");
     client.enforcing("f", 0..1000);
