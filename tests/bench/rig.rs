@@ -107,13 +107,16 @@ impl Rig {
         1e9 * (seconds("used_cpu_user") + seconds("used_cpu_sys"))
     }
 
-    /// `used_memory`, without the buffers that earlier connections have grown.
+    /// `used_memory`, without the buffers of earlier connections or a table that is being replaced.
     pub fn used_memory(&mut self) -> f64 {
         self.pipe = Pipe::open(&self.server);
         self.client = self.server.client();
-        wait_until("the old connections are gone", || {
+        self.client.ok("CONFIG SET hz 500");
+        wait_until("the old connections and hash tables are gone", || {
             self.client.info::<u32>("clients", "connected_clients") == 2
+                && !self.client.run("DEBUG HTSTATS 0").contains("rehashing")
         });
+        self.client.ok("CONFIG SET hz 10");
         self.client.info("memory", "used_memory")
     }
 

@@ -6,7 +6,7 @@ mod traffic;
 
 use crate::guard::Reader;
 use crate::meter::{Samples, alternate};
-use crate::report::{Report, Target, figure};
+use crate::report::{Report, Target, count, figure};
 use crate::rig::{RATE, Rig, has_peer, steps};
 use crate::scaled;
 use crate::support::Postgres;
@@ -32,7 +32,6 @@ struct Outcome {
 }
 
 struct System {
-    rig: Rig,
     postgres: Postgres,
     rows: u64,
 }
@@ -41,7 +40,7 @@ pub fn whole_system(_: &mut Rig, report: &mut Report) {
     let postgres = Postgres::with("-c shared_buffers=512MB -c autovacuum=off");
     let rows = scaled(1_000_000, 200_000);
     Table::create(&postgres, rows);
-    let mut system = System { rig: Rig::for_memory(), postgres, rows };
+    let system = System { postgres, rows };
     if !has_peer() {
         report.note("PEER_MODULE is not set, so the other ways use PBF.EXISTS for their filter.");
     }
@@ -91,26 +90,26 @@ fn tabulate(report: &mut Report, workload: &str, outcomes: &[Outcome]) {
         report.row(&format!(
             "{} | {per_second} | {p99_ms} | {p999_ms} | {queries_per_second} | {} | {}",
             way.name(),
-            figure(*stale),
+            count(*stale as u64),
             figure(megabytes.median())
         ));
     }
 }
 
 impl System {
-    fn compare(&mut self, workload: Workload, ways: &[Way]) -> Vec<Outcome> {
+    fn compare(&self, workload: Workload, ways: &[Way]) -> Vec<Outcome> {
         let table = Table::open(&self.postgres, self.rows, workload == Workload::Stampede);
         let duration = Duration::from_millis(scaled(1500, 500));
         let results = alternate(1..scaled(6, 2), ways, |round, &way| {
-            self.reset(way, workload.starts_warm());
+            let mut rig = self.redis(way, workload.starts_warm());
             let Tally { seconds, waits, invented, stale } =
-                traffic::drive(way, workload, self.rig.server.port, &table, duration, round);
+                traffic::drive(way, workload, rig.server.port, &table, duration, round);
             [
                 waits.count() / seconds,
                 waits.percentile_ms(99.0),
                 waits.percentile_ms(99.9),
                 table.queries.swap(0, Relaxed) as f64 / seconds,
-                self.rig.used_memory() / 1e6,
+                rig.used_memory() / 1e6,
                 stale as f64,
                 invented as f64,
                 table.empty_queries.swap(0, Relaxed) as f64,
@@ -135,9 +134,9 @@ impl System {
         outcomes.collect()
     }
 
-    /// Leaves Redis with only the way's filter, full, and if `warm` the hot rows.
-    fn reset(&mut self, way: Way, warm: bool) {
-        let rig = &mut self.rig;
+    /// A new server with only the way's filter, full, and if `warm` the hot rows.
+    fn redis(&self, way: Way, warm: bool) -> Rig {
+        let mut rig = Rig::for_memory();
         rig.client.ok("FLUSHALL");
         if let Some(family) = way.family() {
             rig.reserve(family, FILTER, RATE, self.rows);
@@ -149,21 +148,22 @@ impl System {
             rig.client.ok(&format!("GUARD.CONFIG {FILTER} load-rate 1000000 max-loads 1000000"));
         }
         if warm {
-            Reader::Get.store(rig, 0..HOT_ROWS, &table::value(0));
+            Reader::Get.store(&mut rig, 0..HOT_ROWS, &table::value(0));
         }
+        rig
     }
 
     /// A run is shorter than a placeholder's life. This sends, pipelined, as many invented ids as
     /// would arrive in that time, and gives the growth of the server's memory.
-    fn placeholder_percent(&mut self, invented_per_second: f64) -> f64 {
-        self.reset(Way::Cacheguard, true);
-        let before = self.rig.used_memory();
+    fn placeholder_percent(&self, invented_per_second: f64) -> f64 {
+        let mut rig = self.redis(Way::Cacheguard, true);
+        let before = rig.used_memory();
         let ids = invented_per_second as u64 * scaled(NULL_TTL_SECONDS, 5);
         for ids in steps(self.rows..self.rows + ids, 100_000) {
-            self.rig.pipe.send(&Input::each(ids, |input, id| {
+            rig.pipe.send(&Input::each(ids, |input, id| {
                 input.command(&["GUARD.GET", FILTER, &id.to_string(), &app::key(id)]);
             }));
         }
-        100.0 * (self.rig.used_memory() / before - 1.0)
+        100.0 * (rig.used_memory() / before - 1.0)
     }
 }
