@@ -1,6 +1,7 @@
 #!lua name=guard
 -- The guard's main answers on top of RedisBloom, written for speed alone: no limits, counters or
 -- format rules, and the caller draws the token and the jittered TTL.
+-- It is a function because FCALL costs less than EVALSHA.
 
 local call -- redis.call, which does not exist yet while the library loads
 

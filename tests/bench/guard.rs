@@ -7,9 +7,10 @@ use crate::rig::{OURS, PEER, RATE, Rig, draw, filter_key, has_peer};
 use crate::wire::{Input, Replies};
 use std::ops::Range;
 
-const FILTER_IDS: u64 = 5_000_000;
-const CACHED: Range<u64> = 0..100_000;
-const NULLS: Range<u64> = 100_000..200_000;
+pub const FILTER_IDS: u64 = 5_000_000;
+pub const CACHED: Range<u64> = 0..100_000;
+pub const INVENTED: Range<u64> = FILTER_IDS..2 * FILTER_IDS;
+pub const NULLS: Range<u64> = 100_000..200_000;
 const VALUE_BYTES: usize = 100;
 /// How many loads are in flight at once when misses are timed.
 const WAVE: usize = 5_000;
@@ -52,7 +53,6 @@ impl Reader {
         run.time(command, &input)
     }
 
-    /// Misses and fills `ids`, and drops the values again.
     pub fn miss_and_fill(self, run: &mut Run, ids: &[u64]) {
         let (filter, value) = (filter_key(OURS, FILTER_IDS), "v".repeat(VALUE_BYTES));
         for ids in ids.chunks(WAVE) {
@@ -79,7 +79,10 @@ impl Reader {
                 filled.expect(":1", ids.len(), 0.0);
             }
         }
-        run.rig.pipe.send(&Input::each(ids, |input, &id| input.command(&["DEL", &self.key(id)])));
+    }
+
+    pub fn forget(self, rig: &mut Rig, ids: &[u64]) {
+        rig.pipe.send(&Input::each(ids, |input, &id| input.command(&["DEL", &self.key(id)])));
     }
 
     /// Caches `value` for each of `ids`, with a TTL as a fill would.
@@ -119,15 +122,19 @@ pub fn confirm_nulls(rig: &mut Rig, filter: &str, ids: Range<u64>) {
     }
 }
 
-pub fn answers(_: &mut Rig, report: &mut Report) {
-    let rig = &mut Rig::start("");
+/// The filter, with values cached for [`CACHED`] and placeholders for [`NULLS`].
+pub fn prepare_cache(rig: &mut Rig) {
     let filter = prepare(rig);
     for reader in [Reader::Guard, Reader::Lua("get")] {
         reader.store(rig, CACHED, &"v".repeat(VALUE_BYTES));
     }
     confirm_nulls(rig, &filter, NULLS);
     Reader::Lua("get").store(rig, NULLS, "\0");
+}
 
+pub fn answers(_: &mut Rig, report: &mut Report) {
+    let rig = &mut Rig::start("");
+    prepare_cache(rig);
     let floors = [Reader::Floor("FLOOR.NOTHING"), Reader::Floor("FLOOR.ANSWER")];
     let mut readers = [&[Reader::Guard][..], &floors].concat();
     if has_peer() {
@@ -140,9 +147,8 @@ pub fn answers(_: &mut Rig, report: &mut Report) {
          | Floor with reply | Inside the command, ours / theirs",
     );
     let reads = 10_000;
-    let invented = FILTER_IDS..2 * FILTER_IDS;
     for (word, range, bare) in
-        [("HIT", CACHED, "v"), ("BLOCKED", invented, ":0"), ("NULL", NULLS, "\0")]
+        [("HIT", CACHED, "v"), ("BLOCKED", INVENTED, ":0"), ("NULL", NULLS, "\0")]
     {
         let costs = race(rig, reads, &readers, |run, &reader| {
             let replies = reader.read(run, &draw(range.clone(), reads, run.round));
@@ -159,7 +165,9 @@ pub fn answers(_: &mut Rig, report: &mut Report) {
     let misses = reads / 2;
     let costs = race(rig, misses, &readers, |run, reader| {
         let ids = (NULLS.end + run.round..).step_by(rounds() as usize).take(misses);
-        reader.miss_and_fill(run, &ids.collect::<Vec<_>>());
+        let ids: Vec<u64> = ids.collect();
+        reader.miss_and_fill(run, &ids);
+        reader.forget(run.rig, &ids);
     });
     add_row(report, "GUARD.GET, miss with its fill", &costs);
 

@@ -167,6 +167,7 @@ pub fn replicated(_: &mut Rig, report: &mut Report) {
         let costs = race(rig, ids.len(), readers, |run, reader| {
             catch_up(run.rig);
             reader.miss_and_fill(run, &ids);
+            reader.forget(run.rig, &ids);
         });
         add_costs(report, &format!("A miss with its fill, with {name}"), &costs);
     }

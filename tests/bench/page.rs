@@ -36,6 +36,7 @@ pub fn setting(rig: &mut Rig) -> String {
     let bloom =
         modules.iter().find(|module| module["name"] == redis::Value::BulkString("bf".into()));
     let peer = match bloom.map(|module| &module["ver"]) {
+        Some(redis::Value::Int(999_999)) => "RedisBloom (unreleased build)".into(),
         Some(redis::Value::Int(v)) => {
             format!("RedisBloom {}.{}.{}", v / 10_000, v / 100 % 100, v % 100)
         }

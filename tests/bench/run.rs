@@ -21,6 +21,7 @@ mod memory;
 mod meter;
 mod other;
 mod page;
+mod profile;
 mod rates;
 mod report;
 mod rig;
@@ -34,8 +35,8 @@ use std::time::Instant;
 
 type Section = fn(&mut Rig, &mut Report);
 
-/// Runs only when it is asked for, since it needs PostgreSQL.
-const DB: &str = "db";
+/// These run only when they are asked for, since they need perf and PostgreSQL.
+const ON_REQUEST: [&str; 2] = ["profile", "db"];
 
 /// The sections share one server, so that a large filter is filled once. Those that add new ids
 /// come first, and use up the room that the filters were left with.
@@ -54,7 +55,8 @@ const SECTIONS: &[(&str, Section)] = &[
     ("memory", memory::filters),
     ("small-keys", memory::small_keys),
     ("stall", stall::large_filter),
-    (DB, db::whole_system),
+    ("profile", profile::shares),
+    ("db", db::whole_system),
 ];
 
 /// The value of an environment variable, unless it is unset or empty.
@@ -72,7 +74,7 @@ fn main() {
     let only = option("ONLY");
     let chosen: Vec<&str> = match &only {
         Some(list) => list.split([',', ' ']).collect(),
-        None => names.iter().copied().filter(|&name| name != DB).collect(),
+        None => names.iter().copied().filter(|name| !ON_REQUEST.contains(name)).collect(),
     };
     if let Some(unknown) = chosen.iter().find(|name| !names.contains(name)) {
         refuse(&format!("There is no section {unknown:?}. The sections: {}", names.join(", ")));
@@ -89,7 +91,7 @@ fn main() {
         println!("## {name}\n");
         let start = Instant::now();
         section(&mut rig, &mut report);
-        let command = if name == DB { "bench-db".into() } else { format!("bench ONLY={name}") };
+        let command = if name == "db" { "bench-db".into() } else { format!("bench ONLY={name}") };
         let seconds = start.elapsed().as_secs_f64().ceil();
         report.note(&format!("<sub>`make {command}`, {seconds} s. {setting}.</sub>"));
         let markdown = report.take_section();
