@@ -1,6 +1,6 @@
 //! A chain of layers under one seed: lookups, adds, growth and deletion.
 
-use super::batch::{Batch, MAX_BATCH};
+use super::batch::{Batch, MAX_BATCH, Members};
 use super::deleted::Deleted;
 use super::layer::Layer;
 use super::lines::Lines;
@@ -158,12 +158,12 @@ impl Generation {
         mut each: impl FnMut(bool),
     ) {
         let mut batch = Batch::<N>::new();
-        while let Some(lacking) = batch.next(&mut items, self.seed, &self.layers) {
-            let mut held = batch.members.without(lacking);
+        while let Some(all) = batch.fill(&mut items, self.seed) {
+            let mut held = all.without(lacking(&self.layers, &batch, all));
             if let Some(deleted) = &self.deleted {
-                held = held.passing(|place| !deleted.contains(batch.hashes[place]));
+                held = held.passing(|place| !deleted.contains(batch.hash(place)));
             }
-            batch.members.for_each(|place| each(held.has(place)));
+            all.for_each(|place| each(held.has(place)));
         }
     }
 
@@ -183,7 +183,6 @@ impl Generation {
     }
 
     /// The result is that of adding the items one by one, whatever `N` is: an AOF depends on that.
-    /// A known item writes nothing, and so copies no page during a fork.
     fn add_in_batches<'a, const N: usize>(
         &mut self,
         mut items: impl Iterator<Item = &'a [u8]>,
@@ -191,46 +190,41 @@ impl Generation {
         room: &dyn Room,
         mut each: impl FnMut(Added),
     ) -> Growth {
-        let mut growth = Growth::default();
-        let mut room = Some(room);
-        let mut batch = Batch::<N>::new();
+        let (mut growth, mut room, mut batch) = (Growth::default(), Some(room), Batch::<N>::new());
         let mut open = self.layers.iter().rposition(Layer::is_full).map_or(0, |full| full + 1);
-        while let Some(mut lacking) = batch.next(&mut items, self.seed, &self.layers) {
-            let hashes = &batch.hashes;
-            if let Some(layer) = self.layers.get(open).filter(|_| N > 1) {
-                lacking.for_each(|place| layer.prefetch(hashes[place], 1..u8::MAX));
-            }
-            for place in batch.members {
-                let mut is_new = lacking.has(place);
-                if is_new {
-                    if open == self.layers.len() {
-                        match (self.grow(room), when_full) {
-                            (Ok(shape), _) => growth.new_layers.push(shape),
-                            // Growing later in the batch would have a replica, which learns of
-                            // new layers first, put this item in another layer.
-                            (Err(_), WhenFull::Overfill) => room = None,
-                            (Err(refusal), WhenFull::Refuse) => {
-                                return Growth { refusal: Some(refusal), ..growth };
-                            }
+        while growth.refusal.is_none()
+            && let Some(all) = batch.fill(&mut items, self.seed)
+        {
+            let (mut waiting, mut new) =
+                (lacking(&self.layers[..open], &batch, all), Members::default());
+            while !waiting.is_empty() {
+                if open == self.layers.len() {
+                    match (self.grow(room), when_full) {
+                        (Ok(shape), _) => growth.new_layers.push(shape),
+                        // Growing later in the command would have a replica, which learns of new
+                        // layers first, put these items in another layer.
+                        (Err(_), WhenFull::Overfill) => (room, open) = (None, open - 1),
+                        (Err(refusal), WhenFull::Refuse) => {
+                            growth.refusal = Some(refusal);
+                            break;
                         }
                     }
-                    let last = self.layers.len() - 1;
-                    is_new = self.layers[open.min(last)].insert(hashes[place]);
-                    if self.layers.get(open).is_some_and(Layer::is_full) {
-                        // The rest of the batch may be in the layer that has just filled.
-                        lacking = batch.lacking(&self.layers[open..=open], lacking);
-                        open += 1;
-                    }
                 }
+                self.layers[open].insert(&batch, &mut waiting, &mut new);
+                if self.layers[open].is_full() {
+                    waiting = lacking(&self.layers[open..=open], &batch, waiting);
+                    open += 1;
+                }
+            }
+            for place in all.before(waiting) {
                 let revived =
-                    self.deleted.as_mut().is_some_and(|deleted| deleted.revive(hashes[place]));
-                let added = match (revived, is_new) {
-                    (_, true) => Added::New,
-                    (true, false) => Added::Revived,
+                    self.deleted.as_mut().is_some_and(|deleted| deleted.revive(batch.hash(place)));
+                growth.changed |= new.has(place) | revived;
+                each(match (new.has(place), revived) {
+                    (true, _) => Added::New,
+                    (false, true) => Added::Revived,
                     (false, false) => Added::Known,
-                };
-                growth.changed |= added != Added::Known;
-                each(added);
+                });
             }
         }
         growth
@@ -281,17 +275,41 @@ impl Generation {
     ) -> Deletions {
         let mut done = Deletions { recorded: 0, examined: 0 };
         let mut batch = Batch::<MAX_BATCH>::new();
-        while let Some(lacking) = batch.next(&mut items, self.seed, &self.layers) {
-            for place in batch.members {
+        while let Some(all) = batch.fill(&mut items, self.seed) {
+            let lacking = lacking(&self.layers, &batch, all);
+            for place in all {
                 if self.deleted() >= max_deleted {
                     return done;
                 }
                 let recorded = !lacking.has(place)
-                    && self.deleted.get_or_insert_default().insert(batch.hashes[place]);
+                    && self.deleted.get_or_insert_default().insert(batch.hash(place));
                 done.recorded += usize::from(recorded);
                 done.examined += 1;
             }
         }
         done
     }
+}
+
+/// Those of the `candidates` that none of the layers has.
+#[inline(always)]
+fn lacking<const N: usize>(layers: &[Layer], batch: &Batch<N>, mut candidates: Members) -> Members {
+    const FEW: usize = 4;
+    // A few items cannot keep the memory busy, so each one's own misses overlap instead. An absent
+    // item stops at a layer's first line; a present one is most likely in the newest layer.
+    if let Some((newest, older)) = layers.split_last()
+        && candidates.take(FEW + 1).count() <= FEW
+    {
+        for hash in candidates.map(|place| batch.hash(place)) {
+            (1..newest.shape().probes).for_each(|probe| _ = newest.fetch(hash, probe));
+            older.iter().for_each(|layer| _ = layer.fetch(hash, 0));
+        }
+    }
+    for layer in layers.iter().rev() {
+        if candidates.is_empty() {
+            break;
+        }
+        candidates = candidates.without(layer.may_contain(batch, candidates));
+    }
+    candidates
 }

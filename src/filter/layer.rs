@@ -1,24 +1,26 @@
 //! One fixed-size blocked Bloom filter: the probing under every command.
 
-use super::batch::Members;
+use super::batch::{Batch, Members};
 use super::hash::{Hash, MAX_BITS_PER_LINE};
-use super::lines::{Line, Lines, prefetch};
+use super::lines::{Line, Lines, Spot, prefetched};
 use super::sizing::Shape;
 use bitvec::{order::Lsb0, view::BitView};
-use std::ops::Range;
 
-/// Calls a method whose last generic argument is the layer's bits per line, so that the loops over
-/// them unroll.
+/// An add keeps the places of this many of an item's lines, which is all of them down to 1e-5.
+const KEPT_PROBES: u8 = 4;
+
+/// Calls a method that is generic in the batch's size and the layer's bits per line, so that the
+/// loops over the bits unroll.
 macro_rules! with_bits {
-    ($layer:ident.$method:ident $(::<$generic:ident>)? ($($argument:expr),*)) => {
+    ($layer:ident.$method:ident $arguments:tt) => {
         match $layer.bits {
-            1 => $layer.$method::<$($generic,)? 1>($($argument),*),
-            2 => $layer.$method::<$($generic,)? 2>($($argument),*),
-            3 => $layer.$method::<$($generic,)? 3>($($argument),*),
-            4 => $layer.$method::<$($generic,)? 4>($($argument),*),
-            5 => $layer.$method::<$($generic,)? 5>($($argument),*),
-            6 => $layer.$method::<$($generic,)? 6>($($argument),*),
-            _ => $layer.$method::<$($generic,)? MAX_BITS_PER_LINE>($($argument),*),
+            1 => $layer.$method::<N, 1> $arguments,
+            2 => $layer.$method::<N, 2> $arguments,
+            3 => $layer.$method::<N, 3> $arguments,
+            4 => $layer.$method::<N, 4> $arguments,
+            5 => $layer.$method::<N, 5> $arguments,
+            6 => $layer.$method::<N, 6> $arguments,
+            _ => $layer.$method::<N, MAX_BITS_PER_LINE> $arguments,
         }
     };
 }
@@ -54,71 +56,97 @@ impl Layer {
         size_of::<Self>() as u64 + self.storage.bytes(self.lines)
     }
 
-    /// Starts fetching the lines of some of the item's probes.
-    #[inline]
-    pub fn prefetch(&self, hash: Hash, probes: Range<u8>) {
-        (probes.start..probes.end.min(self.probes)).for_each(|probe| _ = self.fetch(hash, probe));
+    #[inline(always)]
+    fn spot(&self, hash: Hash, probe: u8) -> Spot {
+        Spot::of(self.lines, hash.line(self.number, probe, self.lines))
     }
 
     /// The line of one of the item's probes, which it starts to fetch.
     #[inline(always)]
     pub fn fetch(&self, hash: Hash, probe: u8) -> &Line {
-        let line = self.storage.get(self.lines, hash.line(self.number, probe, self.lines));
-        prefetch(line);
-        line
+        prefetched(self.storage.get(self.spot(hash, probe)))
     }
 
-    /// Those of the `candidates` that the layer may contain. `lines` comes with the line of each
-    /// one's first probe.
+    /// One probe. It does not stop at a clear bit: that branch is a coin toss, and costs more than
+    /// the other bits.
+    #[inline(always)]
+    fn passes<const BITS: u8>(&self, line: &Line, hash: Hash, probe: u8) -> bool {
+        let bits = line.view_bits::<Lsb0>();
+        hash.positions(self.number, probe, BITS).fold(true, |all, position| all & bits[position])
+    }
+
+    /// Those of the `candidates` that the layer may contain.
     #[inline]
-    pub fn may_contain<'a, const N: usize>(
-        &'a self,
-        hashes: &[Hash; N],
-        lines: &mut [&'a Line; N],
-        candidates: Members,
-    ) -> Members {
-        with_bits!(self.sift::<N>(hashes, lines, candidates))
+    pub fn may_contain<const N: usize>(&self, batch: &Batch<N>, candidates: Members) -> Members {
+        with_bits!(self.sift(batch, candidates))
     }
 
-    /// One round a probe. An absent item nearly always drops out in the first, and so costs one
-    /// line; the others' next lines arrive while the round goes on.
-    fn sift<'a, const N: usize, const BITS: u8>(
-        &'a self,
-        hashes: &[Hash; N],
-        lines: &mut [&'a Line; N],
+    /// One round a probe. An absent item nearly always drops out in the first, and costs one line.
+    fn sift<const N: usize, const BITS: u8>(
+        &self,
+        batch: &Batch<N>,
         mut candidates: Members,
     ) -> Members {
+        let mut lines = [&[0; size_of::<Line>()]; N];
         for probe in 0..self.probes {
-            candidates = candidates.passing(|place| {
-                let (hash, line) = (hashes[place % N], &mut lines[place % N]);
-                let passes = all_set(line, hash.positions(self.number, probe, BITS));
-                if probe + 1 < self.probes && passes {
-                    *line = self.fetch(hash, probe + 1);
-                }
-                passes
-            });
+            candidates.for_each(|place| lines[place % N] = self.fetch(batch.hash(place), probe));
+            candidates = candidates
+                .passing(|place| self.passes::<BITS>(lines[place % N], batch.hash(place), probe));
+            if candidates.is_empty() {
+                break;
+            }
         }
         candidates
     }
 
-    /// Sets the item's bits, and says whether any was clear.
+    /// Takes items out of `waiting` and sets their bits, strictly one after another, until the one
+    /// that fills the layer. Those that had a bit clear join `new`.
     #[inline]
-    pub fn insert(&mut self, hash: Hash) -> bool {
-        let is_new = with_bits!(self.set_bits(hash));
-        self.items = self.items.saturating_add(is_new.into());
-        is_new
+    pub fn insert<const N: usize>(
+        &mut self,
+        batch: &Batch<N>,
+        waiting: &mut Members,
+        new: &mut Members,
+    ) {
+        with_bits!(self.set_bits(batch, waiting, new));
     }
 
-    #[inline(always)]
-    fn set_bits<const BITS: u8>(&mut self, hash: Hash) -> bool {
-        let mut were_set = true;
+    fn set_bits<const N: usize, const BITS: u8>(
+        &mut self,
+        batch: &Batch<N>,
+        waiting: &mut Members,
+        new: &mut Members,
+    ) {
+        let mut spots = [[Spot::default(); N]; KEPT_PROBES as usize];
         for probe in 0..self.probes {
-            let line = self.storage.get_mut(self.lines, hash.line(self.number, probe, self.lines));
-            for position in hash.positions(self.number, probe, BITS) {
-                were_set &= line.view_bits_mut::<Lsb0>().replace(position, true);
+            for place in *waiting {
+                let spot = self.spot(batch.hash(place), probe);
+                prefetched(self.storage.get(spot));
+                spots[usize::from(probe % KEPT_PROBES)][place % N] = spot;
             }
         }
-        !were_set
+        for place in waiting {
+            let (hash, mut is_new) = (batch.hash(place), false);
+            for probe in 0..self.probes {
+                let spot = match probe + KEPT_PROBES < self.probes {
+                    true => self.spot(hash, probe),
+                    false => spots[usize::from(probe % KEPT_PROBES)][place % N],
+                };
+                // A known item writes nothing, and so copies no page during a fork.
+                is_new = is_new || !self.passes::<BITS>(self.storage.get(spot), hash, probe);
+                if is_new {
+                    let line = self.storage.get_mut(spot);
+                    for position in hash.positions(self.number, probe, BITS) {
+                        line.view_bits_mut::<Lsb0>().set(position, true);
+                    }
+                }
+            }
+            new.include(place, is_new);
+            self.items = self.items.saturating_add(is_new.into());
+            if is_new && self.items == self.capacity {
+                break;
+            }
+        }
     }
 
     /// Some of the lines from `index` on, for the stored format.
@@ -129,10 +157,4 @@ impl Layer {
     pub fn run_mut(&mut self, index: u32) -> &mut [Line] {
         self.storage.run_mut(self.lines, index)
     }
-}
-
-/// Does not stop at a clear bit: that branch is a coin toss, and costs more than the other bits.
-#[inline(always)]
-fn all_set(line: &Line, positions: impl Iterator<Item = usize>) -> bool {
-    positions.fold(true, |all, position| all & line.view_bits::<Lsb0>()[position])
 }

@@ -5,6 +5,7 @@
 //! The highest bit in which an index differs from the length names its segment.
 
 use super::sizing::LINE_BYTES;
+use std::hint::select_unpredictable;
 
 /// Bytes, not words: an item's bits then seldom share one, which would stall the stores.
 pub type Line = [u8; LINE_BYTES as usize];
@@ -24,8 +25,8 @@ pub struct Lines(Box<[Box<[u8]>]>);
 impl Lines {
     /// Lines whose segments are allocated by [`Lines::run_mut`], as their contents arrive.
     pub fn unallocated(len: u32) -> Self {
-        let (last_full, ..) = locate(len, (len >> MAX_SEGMENT_LOG << MAX_SEGMENT_LOG).max(1) - 1);
-        Self(vec![Box::default(); last_full + 1].into())
+        let last = Spot::of(len, (len >> MAX_SEGMENT_LOG << MAX_SEGMENT_LOG).max(1) - 1);
+        Self(vec![Box::default(); last.segment as usize + 1].into())
     }
 
     /// Zeroed lines. The allocator maps them lazily, so this takes no time.
@@ -38,31 +39,29 @@ impl Lines {
         lines
     }
 
-    #[inline]
-    pub fn get(&self, len: u32, index: u32) -> &Line {
-        let (segment, offset, _) = locate(len, index);
-        &self.0[segment].as_chunks().0[offset]
+    #[inline(always)]
+    pub fn get(&self, spot: Spot) -> &Line {
+        &self.0[spot.segment as usize].as_chunks().0[spot.offset as usize]
     }
 
-    #[inline]
-    pub fn get_mut(&mut self, len: u32, index: u32) -> &mut Line {
-        let (segment, offset, _) = locate(len, index);
-        &mut self.0[segment].as_chunks_mut().0[offset]
+    #[inline(always)]
+    pub fn get_mut(&mut self, spot: Spot) -> &mut Line {
+        &mut self.0[spot.segment as usize].as_chunks_mut().0[spot.offset as usize]
     }
 
     /// The lines from `index` to the end of its segment.
     pub fn run(&self, len: u32, index: u32) -> &[Line] {
-        let (segment, offset, _) = locate(len, index);
-        &self.0[segment].as_chunks().0[offset..]
+        let spot = Spot::of(len, index);
+        &self.0[spot.segment as usize].as_chunks().0[spot.offset as usize..]
     }
 
     pub fn run_mut(&mut self, len: u32, index: u32) -> &mut [Line] {
-        let (segment, offset, segment_len) = locate(len, index);
-        let segment = &mut self.0[segment];
+        let spot = Spot::of(len, index);
+        let segment = &mut self.0[spot.segment as usize];
         if segment.is_empty() {
-            *segment = vec![0; segment_len * size_of::<Line>()].into();
+            *segment = vec![0; size_of::<Line>() << segment_log(len, index)].into();
         }
-        &mut segment.as_chunks_mut().0[offset..]
+        &mut segment.as_chunks_mut().0[spot.offset as usize..]
     }
 
     pub fn bytes(&self, len: u32) -> u64 {
@@ -70,20 +69,34 @@ impl Lines {
     }
 }
 
-/// The segment of `index`, its offset there, and the segment's length. The table starts at the
-/// lowest set bit of `len`, has an empty entry for each clear bit, and ends with the full segments.
-#[inline]
-fn locate(len: u32, index: u32) -> (usize, usize, usize) {
-    let log = ((index ^ len) | 1).ilog2().min(MAX_SEGMENT_LOG);
-    let lowest = (len | 1 << MAX_SEGMENT_LOG).trailing_zeros();
-    let full_before = if log == MAX_SEGMENT_LOG { index >> MAX_SEGMENT_LOG } else { 0 };
-    ((log - lowest + full_before) as usize, (index & ((1 << log) - 1)) as usize, 1 << log)
+/// Where a line is.
+#[derive(Clone, Copy, Default)]
+pub struct Spot {
+    segment: u32,
+    offset: u32,
+}
+
+impl Spot {
+    /// The table of segments starts at the lowest set bit of `len`, has an empty entry for each
+    /// clear bit, and ends with the full segments.
+    #[inline(always)]
+    pub fn of(len: u32, index: u32) -> Self {
+        let log = segment_log(len, index);
+        let lowest = (len | 1 << MAX_SEGMENT_LOG).trailing_zeros();
+        let full_before = select_unpredictable(log == MAX_SEGMENT_LOG, index >> MAX_SEGMENT_LOG, 0);
+        Self { segment: log - lowest + full_before, offset: index & ((1 << log) - 1) }
+    }
+}
+
+#[inline(always)]
+fn segment_log(len: u32, index: u32) -> u32 {
+    ((index ^ len) | 1).ilog2().min(MAX_SEGMENT_LOG)
 }
 
 /// Asks the processor to fetch a line that is about to be used.
 #[inline]
 #[allow(unsafe_code)]
-pub fn prefetch(line: &Line) {
+pub fn prefetched(line: &Line) -> &Line {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is a hint that cannot fault, and every x86-64 processor has it.
     unsafe {
@@ -95,6 +108,7 @@ pub fn prefetch(line: &Line) {
     unsafe {
         std::arch::asm!("prfm pldl1keep, [{}]", in(reg) line.as_ptr(), options(nostack, readonly, preserves_flags));
     }
+    line
 }
 
 #[cfg(test)]
@@ -112,9 +126,11 @@ mod tests {
             );
             let sample = (0..len).step_by(len as usize / 300 + 1).chain([len - 1]);
             sample.clone().for_each(|index| {
-                lines.get_mut(len, index)[..4].copy_from_slice(&index.to_le_bytes())
+                lines.get_mut(Spot::of(len, index))[..4].copy_from_slice(&index.to_le_bytes())
             });
-            sample.for_each(|index| assert_eq!(lines.get(len, index)[..4], index.to_le_bytes()));
+            sample.for_each(|index| {
+                assert_eq!(lines.get(Spot::of(len, index))[..4], index.to_le_bytes())
+            });
         }
     }
 }
