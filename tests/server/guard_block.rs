@@ -128,11 +128,12 @@ fn whatever_removes_the_placeholder_the_waiters_get_busy() {
 }
 
 #[test]
-fn a_waiter_whose_key_changes_type_gets_wrongtype() {
+fn a_waiter_whose_key_changes_type_is_told_to_ask_again() {
     let server = Server::start();
     let (mut loader, _, mut waiters) = stampede(&server, 2, 1000);
     loader.pipeline(["MULTI", "DEL k:1", "RPUSH k:1 a", "EXEC"].map(String::from));
-    assert_all(&mut waiters, "WRONGTYPE");
+    assert_all(&mut waiters, "BUSY");
+    assert!(loader.read(1).starts_with("WRONGTYPE"));
 }
 
 #[test]
