@@ -77,7 +77,7 @@ test-aliases: module $(VENV)/installed $(TS)/node_modules/.package-lock.json
 lint:
 	@.ci/install libclang
 	cargo fmt --check
-	cargo clippy --locked --all-targets --all-features -- -D warnings
+	cargo clippy --locked --all-targets --test '*' --all-features -- -D warnings
 
 # Under sudo there is usually no cargo on the PATH; then this installs what `make` built.
 install:

@@ -37,7 +37,7 @@ test-java: module
 
 # Linters run on all code that is not Rust, and type checkers on the examples.
 lint-examples: $(VENV)/installed $(TS)/node_modules/.package-lock.json
-	@.ci/install libclang go shellcheck
+	@.ci/install go shellcheck
 	$(VENV)/bin/ruff check --cache-dir target/ruff
 	$(VENV)/bin/ruff format --check --cache-dir target/ruff
 	MYPYPATH=examples/clients/python $(VENV)/bin/mypy --strict --cache-dir target/mypy examples/clients/python examples/service
@@ -46,4 +46,3 @@ lint-examples: $(VENV)/installed $(TS)/node_modules/.package-lock.json
 	! gofmt -l examples/clients/go | grep .
 	$(GO) vet ./examples/clients/go/...
 	git grep -lE '^#!.*\b(ba)?sh$$' -- ':!*.md' | xargs shellcheck
-	cargo clippy --locked --test examples --all-features -- -D warnings

@@ -1,5 +1,23 @@
 # The long tests of docs/promises.md.
-.PHONY: sim sim-mutants soak fuzz
+.PHONY: sim sim-mutants soak fuzz test-matrix test-valgrind
+
+SERVERS ?= redis-7.0 redis-7.2 redis-7.4 redis-8.8 valkey-9.1
+
+test-matrix: module
+	@.ci/install libclang postgres openssl
+	for name in $(SERVERS); do \
+		echo "=== $$name" && server=$$(.ci/server $$name) && \
+		REDIS_SERVER=$$server cargo test --locked --test server --test tool || exit; \
+	done
+
+# Needs a server whose malloc valgrind can replace, as Debian's is. Each server writes a log, and
+# all must stay empty.
+test-valgrind: module
+	@.ci/install redis valgrind
+	rm -rf target/valgrind && mkdir -p target/valgrind
+	REDIS_WRAPPER="valgrind --quiet --log-file=$(CURDIR)/target/valgrind/%p.log" \
+		cargo test --locked --test server -- $(VALGRIND_SKIPS:%=--skip %)
+	! grep -r . target/valgrind
 
 # Optimized, but with overflow checks still on.
 sim:
