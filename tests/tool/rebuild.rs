@@ -109,10 +109,23 @@ fn sizes_and_options() {
 }
 
 #[test]
-fn a_filter_that_an_add_created_is_rebuilt() {
+fn a_filter_that_an_add_created_needs_a_capacity() {
     let server = Server::start();
     server.client().run("PBF.ADD users 1");
-    pbf_with(&server, REBUILD, ids(1..=1000)).is(0, &["enforcing"]);
+    pbf(&server, REBUILD).is(1, &["give --capacity", "wholly old"]);
+    let sized = "rebuild users --capacity 1000 --grace 0 -- cat";
+    pbf_with(&server, sized, ids(1..=1000)).is(0, &["enforcing"]);
+}
+
+#[test]
+fn a_text_id_with_a_stray_space_survives_a_rebuild() {
+    let server = Server::start();
+    let exists = crate::cmd!("PBF.MEXISTS", "users", "bob ", "bob", " 7", "7");
+    for (option, output) in [("", "bob \r\n 7\n"), ("--column id", "id,n\nbob ,1\n 7,2\n")] {
+        let words = format!("rebuild users --capacity 9 --error 1e-9 --grace 0 {option} -- cat");
+        pbf_with(&server, &words, output).is(0, &["2 ids"]);
+        assert_eq!(server.client().send(&exists).text(), "1 1 0 1");
+    }
 }
 
 #[test]

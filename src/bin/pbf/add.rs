@@ -26,14 +26,14 @@ pub fn run(link: &mut Link, args: &Add) -> Result<Status> {
     let start = Instant::now();
     let mut loader = Loader::new(link, &target, &[], 0)?;
     let read = input::read(source, &args.format, &mut loader);
-    let ids: u64 = loader.sent().iter().sum();
+    let ids = loader.ids();
     drop(loader);
     match read {
         Err(error) if ids == 0 => return Err(error),
         Err(error) => {
             terminal::warn(error);
             terminal::warn(format!(
-                "up to {} went into {target}, and its state is unchanged; it is safe to run again",
+                "up to {} went into {target}, and nothing was replaced; it is safe to run again",
                 terminal::count(ids, "id")
             ));
             return Ok(Status::Failed);

@@ -25,6 +25,7 @@ pub struct Loader<'a> {
     lanes: Vec<Lane<'a>>,
     batch_weight: usize,
     progress: ProgressBar,
+    second_spellings: u64,
 }
 
 /// The ids on their way to one filter.
@@ -60,10 +61,15 @@ impl<'a> Loader<'a> {
             batch_weight: BATCH_WEIGHT.min(TOTAL_WEIGHT / lanes.len()),
             lanes,
             progress: terminal::progress(expected),
+            second_spellings: 0,
         })
     }
 
-    /// The ids sent to each filter. After a flush, all of them have arrived.
+    pub fn ids(&self) -> u64 {
+        self.sent().iter().sum::<u64>().saturating_sub(self.second_spellings)
+    }
+
+    /// The items sent to each filter. After a flush, all of them have arrived.
     pub fn sent(&self) -> Vec<u64> {
         self.lanes.iter().map(|lane| lane.sent).collect()
     }
@@ -108,6 +114,17 @@ impl Sink for Loader<'_> {
         lane.rule.check(id).map_err(|flaw| Error::Rule(flaw.to_string()))?;
         lane.push(id);
         self.send_if_full(index)
+    }
+
+    /// A build replaces what the application added, so it must hold whichever spelling that was.
+    fn push_padded(&mut self, id: &[u8]) -> Result<()> {
+        if self.lanes[0].build.is_none() {
+            return Ok(());
+        }
+        match self.push(id) {
+            Err(Error::Rule(_)) => Ok(()),
+            pushed => pushed.map(|()| self.second_spellings += 1),
+        }
     }
 
     fn takes_runs(&self) -> bool {

@@ -33,7 +33,7 @@ pub fn run(link: &mut Link, args: &Rebuild) -> Result<Status> {
     }
 
     let mut builds = Vec::new();
-    let (sent, time) = match fill(link, &target, args, &mut builds) {
+    let Filled { sent, ids, time } = match fill(link, &target, args, &mut builds) {
         Ok(filled) => filled,
         Err(error) => {
             // Ctrl-C also hits COMMAND, whose failure is then only a symptom.
@@ -58,20 +58,21 @@ pub fn run(link: &mut Link, args: &Rebuild) -> Result<Status> {
 
     let status = outcome::report(&target, &results, &WORDS);
     if status == Status::Done {
-        let pace = terminal::pace(sent.iter().sum(), time);
+        let pace = terminal::pace(ids, time);
         stats::conclude(link, &target, &format!("Rebuilt {target}: {pace}; {}", WORDS.done));
     }
     Ok(status)
 }
 
-/// Does all but the commit, and gives the ids that each filter got and the time that they took.
-/// Every build that was begun is in `builds`, after an error too.
-fn fill(
-    link: &mut Link,
-    target: &Target,
-    args: &Rebuild,
-    builds: &mut Vec<u64>,
-) -> Result<(Vec<u64>, Duration)> {
+struct Filled {
+    /// The items that each filter got.
+    sent: Vec<u64>,
+    ids: u64,
+    time: Duration,
+}
+
+/// Does all but the commit. Every build that was begun is in `builds`, after an error too.
+fn fill(link: &mut Link, target: &Target, args: &Rebuild, builds: &mut Vec<u64>) -> Result<Filled> {
     for filter in &target.filters {
         interrupt::check()?;
         let capacity = args.capacity.map(|total| target.share(total));
@@ -92,11 +93,11 @@ fn fill(
 
     let sent = loader.sent();
     if !args.force
-        && let Some(doubt) = looks_incomplete(sent.iter().sum(), target.items(), ending)
+        && let Some(doubt) = looks_incomplete(loader.ids(), target.items(), ending)
     {
         return Err(Error::new(format!("{doubt}; if that is right, give --force")));
     }
-    Ok((sent, start.elapsed()))
+    Ok(Filled { sent, ids: loader.ids(), time: start.elapsed() })
 }
 
 fn begin(
@@ -105,13 +106,20 @@ fn begin(
     capacity: Option<u64>,
     rate: Option<f64>,
 ) -> Result<u64> {
-    // A warming filter may hold only a part of the ids, so its count alone is no guide.
-    let capacity = capacity.or_else(|| {
-        (filter.state == State::Warming).then(|| filter.capacity.max(2 * filter.items))
-    });
-    let mut begin = filter.command("PBF.BEGIN");
-    begin.arg(rate.map(|rate| ("ERROR", rate))).arg(capacity.map(|n| ("CAPACITY", n)));
-    link.call(&filter.key, begin.arg(filter.shard_args())).map_err(|error| error.about(&filter.key))
+    let mut begin = |capacity: Option<u64>| {
+        let mut begin = filter.command("PBF.BEGIN");
+        begin.arg(rate.map(|rate| ("ERROR", rate))).arg(capacity.map(|n| ("CAPACITY", n)));
+        link.call(&filter.key, begin.arg(filter.shard_args())).map_err(|error| {
+            let hint =
+                if error.says("CAPACITY is needed") { "; give --capacity and --error" } else { "" };
+            Error::new(format!("{}{hint}", error.about(&filter.key)))
+        })
+    };
+    // The server says first whether the filter's size means anything. If it does, a warming filter
+    // may still hold only a part of its ids, and keeps its capacity.
+    let build = begin(capacity)?;
+    let is_partial = filter.state == State::Warming && filter.capacity > 2 * filter.items;
+    if capacity.is_none() && is_partial { begin(Some(filter.capacity)) } else { Ok(build) }
 }
 
 /// A pipeline or a script can lose its query halfway and still exit with 0.

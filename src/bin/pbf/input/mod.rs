@@ -26,6 +26,10 @@ pub trait Sink {
     /// Takes one id, which never holds a line feed.
     fn push(&mut self, id: &[u8]) -> Result<()>;
 
+    /// Hears how a text id stood before its padding was trimmed. A database key can have a stray
+    /// space of its own, and one item too many is harmless.
+    fn push_padded(&mut self, id: &[u8]) -> Result<()>;
+
     /// Whether it needs no look at each id, so that [`Sink::push_run`] may be used.
     fn takes_runs(&self) -> bool;
 
@@ -135,26 +139,29 @@ impl Parser<'_> {
 
     #[inline]
     fn take_line(&mut self, number: u64, line: &[u8], sink: &mut impl Sink) -> Result<()> {
-        let (number, id) = match self {
+        let (number, id, padded) = match self {
             Self::List { started } => {
                 let id = screen::trim(line);
                 if id.is_empty() {
                     return Ok(());
                 }
                 screen::line(id, !replace(started, true)).map_err(|why| stop(number, id, why))?;
-                (number, id)
+                (number, id, line.strip_suffix(b"\r").unwrap_or(line))
             }
             Self::Raw { warned } => {
                 if line.ends_with(b"\r") && !replace(warned, true) {
                     terminal::warn(stop(number, line, "ends in a CR, which --raw keeps in the id"));
                 }
-                (number, line)
+                (number, line, line)
             }
             Self::Table(table) => match table.feed(number, line)? {
-                Some(row) => row,
+                Some((number, [id, padded])) => (number, id, padded),
                 None => return Ok(()),
             },
         };
+        if padded.len() > id.len() && !id.iter().all(u8::is_ascii_digit) {
+            sink.push_padded(padded)?;
+        }
         sink.push(id).map_err(|error| match error {
             Error::Rule(_) => stop(number, id, error),
             other => other,

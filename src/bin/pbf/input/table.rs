@@ -12,6 +12,9 @@ use csv_core::{ReadRecordResult, Reader, ReaderBuilder, Terminator};
 const DELIMITERS: [u8; 4] = *b"\t,;|";
 const MAX_FIELDS: usize = 1 << 15;
 
+/// An id, and the same with any padding that it had.
+type Spellings<'a> = [&'a [u8]; 2];
+
 pub struct Table<'a> {
     column: &'a str,
     raw: bool,
@@ -36,7 +39,7 @@ impl<'a> Table<'a> {
     }
 
     /// Takes the next line. If that completes a row, gives the row's first line number and its id.
-    pub fn feed(&mut self, number: u64, line: &[u8]) -> Result<Option<(u64, &[u8])>> {
+    pub fn feed(&mut self, number: u64, line: &[u8]) -> Result<Option<(u64, Spellings<'_>)>> {
         let line = line.strip_suffix(b"\r").unwrap_or(line);
         if !self.row.open {
             self.start = number;
@@ -119,7 +122,7 @@ impl<'a> Table<'a> {
     }
 
     /// The id of the complete row, unless all its fields are blank.
-    fn id(&self, header: Header, line: &[u8]) -> Result<Option<&[u8]>> {
+    fn id(&self, header: Header, line: &[u8]) -> Result<Option<Spellings<'_>>> {
         let row = &self.row;
         if !self.raw && row.text().trim_ascii().is_empty() {
             return Ok(None);
@@ -137,9 +140,9 @@ impl<'a> Table<'a> {
             return Err(stop(self.start, id, "has a line break inside"));
         }
         if self.raw {
-            return Ok(Some(id));
+            return Ok(Some([id, id]));
         }
-        let id = screen::trim(id);
+        let (id, padded) = (screen::trim(id), id);
         if id.is_empty() {
             return Err(stop(
                 self.start,
@@ -154,7 +157,7 @@ impl<'a> Table<'a> {
                 Doubt::Escaped
             }
             Ok(()) if single && id.iter().any(|byte| b"\t;".contains(byte)) => Doubt::Row,
-            Ok(()) => return Ok(Some(id)),
+            Ok(()) => return Ok(Some([id, padded])),
             Err(doubt) => doubt,
         };
         Err(stop(self.start, id, doubt))
