@@ -105,6 +105,11 @@ impl Generation {
         self.layers.iter().fold(0, |sum, layer| sum.saturating_add(layer.shape().capacity))
     }
 
+    /// Whether some layer has had to take more than its capacity.
+    pub fn is_overfull(&self) -> bool {
+        self.layers.iter().any(|layer| layer.items > layer.shape().capacity)
+    }
+
     /// The items that have set bits, deleted or not.
     pub fn inserted(&self) -> u64 {
         self.layers.iter().fold(0, |sum, layer| sum.saturating_add(layer.items))

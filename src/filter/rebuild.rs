@@ -49,11 +49,16 @@ impl Filter {
         shard: Option<Shard>,
     ) -> Result<Params, BuildRefusal> {
         self.check_build_shard(shard)?;
-        let capacity = match (capacity, self.live.items()) {
+        let live = &self.live;
+        let capacity = match (capacity, live.items().saturating_mul(2)) {
             (Some(capacity), _) => capacity,
-            (None, _) if !self.sized => return Err(BuildRefusal::NeedsCapacity),
-            (None, 0) => self.live.capacity(),
-            (None, items) => items.saturating_mul(2).max(Params::DEFAULT.capacity),
+            // A filter that says yes to most items has stopped counting them.
+            (None, _) if !self.sized || live.estimated_rate() > 0.5 => {
+                return Err(BuildRefusal::NeedsCapacity);
+            }
+            // One that cannot grow must not shrink, or it would soon refuse adds.
+            (None, twice) if twice == 0 || live.expansion == 0 => twice.max(live.capacity()),
+            (None, twice) => twice.max(Params::DEFAULT.capacity),
         };
         Ok(Params {
             rate: rate.unwrap_or(self.live.rate),

@@ -19,7 +19,7 @@ const WAIT_JITTER_PERCENT: u64 = 25;
 pub trait Surroundings {
     /// A clock that never goes back.
     fn now_ms(&self) -> u64;
-    /// Whether the server is over its memory limit and will not evict.
+    /// Whether the server is over its memory limit and is not making room.
     fn memory_is_full(&self) -> bool;
 }
 

@@ -96,7 +96,7 @@ impl Gate<'_> {
             && evidence.false_positives as f64 > allowed + 5.0 * allowed.sqrt();
         let findings = [
             (evidence.false_negatives > 0, Advice::MissedRows),
-            (live.inserted() > live.capacity(), Advice::Overfull),
+            (live.is_overfull(), Advice::Overfull),
             (live.deleted() >= max_deleted.max(1), Advice::DeletionsFull),
             (has_drifted, Advice::Drifted),
             (live.layers() > MANY_LAYERS, Advice::ManyLayers),

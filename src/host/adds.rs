@@ -83,7 +83,7 @@ fn add_live<'a>(
     let mut key = call.open(Open::Change)?;
     if key.value().is_none() {
         let params = options.ok_or(Error::NotFound)?.or(module.config.params());
-        call.create(&mut key, call.generation(module, params)?, None, Creation::ByAdd);
+        call.create(&mut key, call.room(module).generation(params)?, None, Creation::ByAdd);
     }
     let filter = &mut key.existing()?.filter;
     filter.check_shard(items.clone())?;

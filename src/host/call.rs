@@ -4,7 +4,7 @@ use super::Module;
 use super::ffi::{Ctx, FilterKey, Open, OwnedStr, Str};
 use super::room::ServerRoom;
 use super::value::Value;
-use crate::filter::{AddReport, Creation, Filter, Generation, Origin, Params, Plan, Shard};
+use crate::filter::{AddReport, Creation, Filter, Generation, Origin, Shard};
 use crate::guard::Guarded;
 use crate::protocol::{Apply, Command, Error, Reply, Target};
 
@@ -40,11 +40,6 @@ impl<'a> Call<'a> {
     #[inline]
     pub fn room(&self, module: &Module) -> ServerRoom<'a> {
         ServerRoom::new(self.ctx, module.config.max_filter_bytes)
-    }
-
-    /// A new generation with a random seed.
-    pub fn generation(&self, module: &Module, params: Params) -> Result<Generation, Error> {
-        Ok(Generation::new(Plan::new(params, super::ffi::random())?, &self.room(module))?)
     }
 
     /// Puts a new filter at a key that is empty, and tells the replicas.

@@ -45,7 +45,7 @@ fn reserve(call: &Call, module: &Module, options: Options) -> Result<(), Error> 
     if key.value().is_some() {
         return Err(Error::Exists);
     }
-    let live = call.generation(module, options.or(module.config.params()))?;
+    let live = call.room(module).generation(options.or(module.config.params()))?;
     call.create(&mut key, live, options.shard, Creation::Reserved);
     key.announce(call.command);
     call.reply(&Reply::OK)

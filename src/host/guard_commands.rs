@@ -4,7 +4,7 @@ use super::call::Call;
 use super::ffi::{self, CacheKey, Ctx, FilterKey, Open, Str};
 use super::{Clock, MODULE, Module};
 use crate::filter::{AddReport, Origin, Room};
-use crate::guard::{Answer, Entry, Fill, Gate, Placeholder, Surroundings, Token};
+use crate::guard::{Answer, Entry, Fill, Gate, Placeholder, Setting, Surroundings, Token};
 use crate::protocol::reply::{self, quoted};
 use crate::protocol::{Apply, Error, GuardAction, Reply};
 
@@ -16,7 +16,7 @@ impl Surroundings for Server<'_> {
     }
 
     fn memory_is_full(&self) -> bool {
-        self.0.memory_is_full()
+        self.0.memory_is_exhausted()
     }
 }
 
@@ -192,13 +192,18 @@ impl<'a> Guarding<'a> {
 /// GUARD.APPLY.
 pub fn apply(
     call: &Call,
+    module: &Module,
     placeholder: Placeholder,
     expires_at_ms: Option<i64>,
 ) -> Result<(), Error> {
     let mut key = call.ctx.open_cache(call.name, Open::Change)?;
-    if key.entry() == Entry::Value && call.ctx.origin() == Origin::Client {
+    let is_client = call.ctx.origin() == Origin::Client;
+    if is_client && key.entry() == Entry::Value {
         return Err(Error::WrongType);
     }
+    // An AOF gives the deadline next. A client might not, and a null must never last for good.
+    let default_ttl_ms = module.node.shared.defaults[Setting::NullTtl] * 1000;
+    let expires_at_ms = expires_at_ms.or_else(|| is_client.then(|| ffi::deadline(default_ttl_ms)));
     key.publish(call.command, placeholder, expires_at_ms);
     call.reply(&Reply::OK)
 }
@@ -245,7 +250,7 @@ pub fn stats(call: &Call, module: &mut Module) -> Result<(), Error> {
 
 pub fn log(call: &Call, module: &mut Module, count: usize) -> Result<(), Error> {
     let mut key = call.open(Open::Peek)?;
-    let loaded_at_ms = (ffi::deadline(0) as u64).saturating_sub(module.clock.now_ms());
+    let loaded_at_ms = module.clock.started_at_unix_ms();
     let gate = module.node.gate(key.usable());
     call.reply(&reply::log(gate.log().take(count), |at_ms| loaded_at_ms + at_ms))
 }

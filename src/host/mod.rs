@@ -1,10 +1,11 @@
 //! Everything that touches Redis. Only `ffi` is unsafe; the rest runs the pure core on real keys.
 //!
-//! Every write goes in one order: validate, change, tell replicas and watchers if anything
-//! changed, reply.
+//! Every write goes in one order: validate, change, tell replicas if anything changed, reply.
+//! Watchers hear of it as the key closes.
 
 mod adds;
 mod call;
+mod clock;
 mod config;
 mod events;
 #[allow(unsafe_code)]
@@ -18,12 +19,12 @@ mod value;
 use crate::guard::Node;
 use crate::protocol::{Command, Error, Request};
 use call::Call;
+use clock::Clock;
 use config::Config;
 use ffi::{Ctx, Str};
 use lazy_static::lazy_static;
 use redis_module::RedisGILGuard;
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Instant;
 
 lazy_static! {
     static ref MODULE: RedisGILGuard<Module> = RedisGILGuard::new(Module::new());
@@ -45,7 +46,7 @@ impl Module {
         Self {
             node: Node::new(ffi::random()),
             config: Config::default(),
-            clock: Clock(Instant::now()),
+            clock: Clock::start(),
             builds: BTreeMap::new(),
             answers: Vec::new(),
         }
@@ -56,16 +57,6 @@ impl Module {
         if !names.contains(name) {
             names.insert(name.into());
         }
-    }
-}
-
-/// Milliseconds since the module was loaded.
-#[derive(Clone, Copy)]
-struct Clock(Instant);
-
-impl Clock {
-    fn now_ms(self) -> u64 {
-        self.0.elapsed().as_millis() as u64
     }
 }
 
@@ -84,7 +75,7 @@ fn execute(command: Command, ctx: &Ctx, argv: &[Str]) -> Result<(), Error> {
         Request::Stats => guard_commands::stats(&call, module),
         Request::Log { count } => guard_commands::log(&call, module, count),
         Request::Placeholder { placeholder, expires_at_ms } => {
-            guard_commands::apply(&call, placeholder, expires_at_ms)
+            guard_commands::apply(&call, module, placeholder, expires_at_ms)
         }
     }
 }

@@ -16,7 +16,9 @@ pub fn begin(call: &Call, module: &mut Module, options: Options) -> Result<(), E
         None if options.capacity.is_none() => return Err(Error::NeedsCapacity),
         None => options.or(module.config.params()),
     };
-    let build = call.generation(module, params)?;
+    let unfinished = key.usable().and_then(|guarded| guarded.filter.generations().nth(1));
+    let room = call.room(module).replacing(unfinished.map_or(0, Generation::bytes));
+    let build = room.generation(params)?;
     if key.value().is_none() {
         // It only has to take the adds that come before the commit.
         let small = Params {
@@ -24,7 +26,7 @@ pub fn begin(call: &Call, module: &mut Module, options: Options) -> Result<(), E
             expansion: params.expansion.max(2),
             ..params
         };
-        call.create(&mut key, call.generation(module, small)?, options.shard, Creation::ByBuild);
+        call.create(&mut key, room.generation(small)?, options.shard, Creation::ByBuild);
     }
     let id = build.id();
     call.replicate_outcome(Apply::Begin(build.plan(), options.shard));
@@ -65,9 +67,6 @@ pub fn abort(call: &Call, id: u64) -> Result<(), Error> {
 
 /// From the timer.
 pub fn drop_idle_builds(ctx: &Ctx, module: &mut Module) {
-    if !ctx.may_write_unasked() {
-        return;
-    }
     let (now_ms, max_idle_ms) = (module.clock.now_ms(), module.config.build_idle_seconds * 1000);
     for (&db, names) in &mut module.builds {
         ctx.select(db);
@@ -78,9 +77,10 @@ pub fn drop_idle_builds(ctx: &Ctx, module: &mut Module) {
 }
 
 fn keeps_its_build(ctx: &Ctx, name: &OwnedStr, now_ms: u64, max_idle_ms: u64) -> Option<()> {
-    let mut key = ctx.open_filter(name, Open::Tend).ok()?;
+    let may_drop = ctx.may_write_unasked();
+    let mut key = ctx.open_filter(name, if may_drop { Open::Tend } else { Open::Peek }).ok()?;
     let filter = &mut key.whole().ok()??.filter;
-    if filter.build_idle_ms(now_ms)? < max_idle_ms {
+    if filter.build_idle_ms(now_ms)? < max_idle_ms || !may_drop {
         return Some(());
     }
     let id = filter.build_id()?;

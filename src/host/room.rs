@@ -2,7 +2,7 @@
 //! kills the server when it fails.
 
 use super::ffi::{self, Ctx};
-use crate::filter::{Origin, Refusal, Room};
+use crate::filter::{Generation, Origin, Params, Plan, Refusal, Room};
 use std::cell::Cell;
 
 pub struct ServerRoom<'a> {
@@ -10,11 +10,22 @@ pub struct ServerRoom<'a> {
     max_filter_bytes: u64,
     /// What this command has been granted, which the total of all filters does not show yet.
     granted: Cell<u64>,
+    /// What the command frees if it succeeds.
+    replaced_bytes: u64,
 }
 
 impl<'a> ServerRoom<'a> {
     pub fn new(ctx: &'a Ctx, max_filter_bytes: u64) -> Self {
-        Self { ctx, max_filter_bytes, granted: Cell::new(0) }
+        Self { ctx, max_filter_bytes, granted: Cell::new(0), replaced_bytes: 0 }
+    }
+
+    pub fn replacing(self, replaced_bytes: u64) -> Self {
+        Self { replaced_bytes, ..self }
+    }
+
+    /// A new generation with a random seed.
+    pub fn generation(&self, params: Params) -> Result<Generation, Refusal> {
+        Generation::new(Plan::new(params, ffi::random())?, self)
     }
 
     /// The room for layers that an add asks for. In a replay there is none: the primary's
@@ -36,9 +47,9 @@ impl<'a> ServerRoom<'a> {
         let Some(memory) = self.ctx.memory() else { return true };
         // A healthy evicting cache is always full, and makes room by itself.
         if memory.evicts {
-            ffi::total_filter_bytes() + bytes <= memory.max_bytes / 2
+            ffi::total_filter_bytes() + bytes <= memory.max_bytes / 2 + self.replaced_bytes
         } else {
-            memory.used_bytes + bytes <= memory.max_bytes
+            memory.used_bytes + bytes <= memory.max_bytes + self.replaced_bytes
         }
     }
 }

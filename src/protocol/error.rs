@@ -52,7 +52,9 @@ pub enum Error {
     #[error("ERR filter is in doubt: {}. Rebuild it, or use FORCE if you know that it is complete", reason(*.0))]
     InDoubt(Doubt),
 
-    #[error("ERR CAPACITY is needed: the filter is missing, or was never given a size")]
+    #[error(
+        "ERR CAPACITY is needed: the filter is missing, was never given a size, or is too full to count its items"
+    )]
     NeedsCapacity,
     #[error("ERR a rebuild cannot change the SHARD of a filter")]
     OtherShard,

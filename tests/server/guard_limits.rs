@@ -182,3 +182,12 @@ fn loads_in_flight_return_to_zero_however_the_lease_ends() {
     }
     assert!(guard.info::<u64>("stats", "evicted_keys") > 0);
 }
+
+#[test]
+fn an_evicting_server_with_nothing_left_to_evict_sheds() {
+    let server = Server::with("--maxmemory-policy volatile-lru");
+    let mut client = server.client();
+    client.run("SETRANGE no-ttl 16000000 x");
+    client.ok("CONFIG SET maxmemory 10mb");
+    assert!(client.run("GUARD.GET f 1 k").starts_with("SHED"));
+}

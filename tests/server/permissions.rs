@@ -203,3 +203,11 @@ fn the_internal_commands_refuse_bad_input_and_change_nothing() {
     admin.ok("PBF.APPLY fresh CREATE RESERVED 1 0.01 2 10 1 1 7");
     admin.ok("GUARD.APPLY k:2 NULL PXAT 4398046511104");
 }
+
+#[test]
+fn a_placeholder_that_a_client_applies_always_expires() {
+    let server = Server::start();
+    let mut client = server.client();
+    client.ok("GUARD.APPLY k NULL");
+    assert!((1..=60).contains(&client.get::<i64>("TTL k")));
+}

@@ -22,6 +22,8 @@ pub struct Memory {
     pub evicts: bool,
 }
 
+const EXHAUSTED_RATIO: f32 = 1.05;
+
 type MustObey = unsafe extern "C" fn(*mut raw::RedisModuleCtx) -> c_int;
 
 /// Valkey's test for a replay, which unlike the flags also covers the import of a slot.
@@ -82,6 +84,15 @@ impl Ctx {
     pub fn memory_is_full(&self) -> bool {
         self.flags() & (raw::REDISMODULE_CTX_FLAGS_OOM | raw::REDISMODULE_CTX_FLAGS_EVICT)
             == raw::REDISMODULE_CTX_FLAGS_OOM
+    }
+
+    /// Full, or so far over the limit that eviction is not keeping up, or has nothing left to take.
+    /// A placeholder would then be evicted at once, and every reader would load.
+    pub fn memory_is_exhausted(&self) -> bool {
+        // SAFETY: it takes nothing.
+        let ratio = || unsafe { api!(RedisModule_GetUsedMemoryRatio)() };
+        self.has(raw::REDISMODULE_CTX_FLAGS_OOM)
+            && (self.memory_is_full() || ratio() > EXHAUSTED_RATIO)
     }
 
     /// `None` without `maxmemory`.

@@ -55,6 +55,7 @@ impl<'a> Handle<'a> {
                 raw::REDISMODULE_READ
                     | raw::REDISMODULE_OPEN_KEY_NOSTATS
                     | raw::REDISMODULE_OPEN_KEY_NONOTIFY
+                    | raw::REDISMODULE_OPEN_KEY_NOTOUCH
             }
             Open::Consult | Open::Change => raw::REDISMODULE_READ | raw::REDISMODULE_WRITE,
             Open::Tend => {

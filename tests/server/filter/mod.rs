@@ -15,5 +15,6 @@ mod persistence;
 mod rate;
 mod rebuild;
 mod replication;
+mod resizing;
 mod sample;
 mod trust;
