@@ -29,7 +29,7 @@ DIST = cacheguard-$(shell cargo pkgid | sed 's/.*[\#@]//')-$(shell uname -sm | t
 
 dist: all
 	rm -rf target/dist && mkdir -p target/dist/$(DIST)
-	git ls-files '*.md' LICENSE Dockerfile docs examples | tar -cf - -T - | tar -xf - -C target/dist/$(DIST)
+	git ls-files '*.md' LICENSE Dockerfile docs examples tests/bench | tar -cf - -T - | tar -xf - -C target/dist/$(DIST)
 	cp "$(MODULE)" target/release/pbf examples/cacheguard.conf target/dist/$(DIST)
 	tar -czf target/dist/$(DIST).tar.gz -C target/dist $(DIST)
 
