@@ -137,6 +137,9 @@ impl Work {
         let name = self.name();
         let ratio = theirs.cpu.over(&ours.cpu);
         let speed_up = report.speed_up(&name, ratio, has_peer().then_some(target));
+        if has_peer() && (self.verb, self.size) == ("MEXISTS", 5_000_000) {
+            report.speed_up(&format!("{name}, the least acceptable"), ratio, Some(3.0));
+        }
         report.row(&format!(
             "{name} | {} | {} | {speed_up} | {} | {} | {} / {}",
             ours.cpu,

@@ -35,8 +35,8 @@ use std::time::Instant;
 
 type Section = fn(&mut Rig, &mut Report);
 
-/// These run only when they are asked for, since they need perf and PostgreSQL.
-const ON_REQUEST: [&str; 2] = ["profile", "db"];
+/// These run only when they are asked for, since they need many minutes, perf and PostgreSQL.
+const ON_REQUEST: [&str; 3] = ["rates", "profile", "db"];
 
 /// The sections share one server, so that a large filter is filled once. Those that add new ids
 /// come first, and use up the room that the filters were left with.
