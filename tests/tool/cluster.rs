@@ -165,7 +165,8 @@ fn a_primary_dies_with_adds_that_its_replica_lacks() {
     let replica = &cluster.nodes[Cluster::partner(primary)];
     replica.catch_up_with(&cluster.nodes[primary]);
     let mut running = rebuild(&cluster.url(primary), "users");
-    running.load(1..=ROWS, &cluster.nodes[primary]);
+    // Few ids, so that no batch is still on its way when the primary dies.
+    running.load(1..=20, &cluster.nodes[primary]);
 
     // The replica cannot log in again, so it misses these adds.
     replica.client().ok("CONFIG SET masterauth wrong");

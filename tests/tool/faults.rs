@@ -85,7 +85,7 @@ fn a_batch_without_a_reply_is_not_sent_again() {
 #[test]
 fn the_commit_notices_a_batch_that_was_acknowledged_and_lost() {
     let (server, mut client) = server_with_users();
-    rebuild_through(&server, "PBF.LOAD", Fault::Answer(":1000\r\n")).is(1, &["ERR", OLD]);
+    rebuild_through(&server, "PBF.LOAD", Fault::Swallow).is(1, &["fewer than the count", OLD]);
     assert_wholly_old(&mut client);
 }
 

@@ -13,6 +13,8 @@ pub enum Fault {
     LoseServer,
     /// The command never reaches the server, and the proxy gives this reply.
     Answer(&'static str),
+    /// A batch of lines never reaches the server, and the proxy replies with their true number.
+    Swallow,
 }
 
 /// The URL of a proxy that applies `fault` to the first request that contains `command`.
@@ -34,6 +36,10 @@ pub fn start(server: &Server, command: &'static str, fault: Fault) -> String {
                 {
                     None => drop(server.write_all(request)),
                     Some(Fault::Answer(reply)) => drop(tool.write_all(reply.as_bytes())),
+                    Some(Fault::Swallow) => {
+                        let ends = request.windows(2).filter(|w| w[0] != b'\r' && w[1] == b'\n');
+                        drop(tool.write_all(format!(":{}\r\n", ends.count()).as_bytes()));
+                    }
                     Some(_) => {
                         let _ = tool.shutdown(Shutdown::Write);
                         let _ = server.write_all(request);

@@ -16,6 +16,11 @@ const BATCH_WEIGHT: usize = 64 << 10;
 /// The weight of all unsent batches. With thousands of shards, each batch is smaller.
 const TOTAL_WEIGHT: usize = 16 << 20;
 
+/// The first ids each touch fresh pages of the filter, which costs the server a hundred times more.
+/// So batches start at this weight and grow by this share of all that was sent, one at a time.
+const FIRST_WEIGHT: usize = 1 << 10;
+const GROWTH_DIVISOR: usize = 128;
+
 /// What an id weighs beyond its bytes, as a line and as an argument of its own.
 const LINE_WEIGHT: usize = 4;
 const ITEM_WEIGHT: usize = 32;
@@ -24,6 +29,7 @@ pub struct Loader<'a> {
     pipeline: Pipeline<'a>,
     lanes: Vec<Lane<'a>>,
     batch_weight: usize,
+    sent_weight: usize,
     progress: ProgressBar,
     second_spellings: u64,
 }
@@ -59,6 +65,7 @@ impl<'a> Loader<'a> {
         Ok(Self {
             pipeline: Pipeline::new(link),
             batch_weight: BATCH_WEIGHT.min(TOTAL_WEIGHT / lanes.len()),
+            sent_weight: 0,
             lanes,
             progress: terminal::progress(expected),
             second_spellings: 0,
@@ -74,14 +81,24 @@ impl<'a> Loader<'a> {
         self.lanes.iter().map(|lane| lane.sent).collect()
     }
 
+    fn is_starting(&self) -> bool {
+        self.sent_weight / GROWTH_DIVISOR < BATCH_WEIGHT
+    }
+
     #[inline]
     fn send_if_full(&mut self, index: usize) -> Result<()> {
-        if self.lanes[index].weight >= self.batch_weight { self.send(index) } else { Ok(()) }
+        let full = (self.sent_weight / GROWTH_DIVISOR).max(FIRST_WEIGHT).min(self.batch_weight);
+        if self.lanes[index].weight < full {
+            return Ok(());
+        }
+        self.send(index)?;
+        if self.is_starting() { self.pipeline.drain() } else { Ok(()) }
     }
 
     fn send(&mut self, index: usize) -> Result<()> {
         let lane = &mut self.lanes[index];
         let weight = std::mem::take(&mut lane.weight);
+        self.sent_weight += weight;
         let lines = (lane.line_count > 0).then(|| {
             let mut cmd = lane.command("LINES");
             cmd.arg(&lane.lines);
@@ -128,7 +145,7 @@ impl Sink for Loader<'_> {
     }
 
     fn takes_runs(&self) -> bool {
-        matches!(&self.lanes[..], [lane] if lane.rule == ItemRule::default())
+        !self.is_starting() && matches!(&self.lanes[..], [lane] if lane.rule == ItemRule::default())
     }
 
     fn push_run(&mut self, lines: &[u8], count: u64) -> Result<()> {
