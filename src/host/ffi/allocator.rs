@@ -1,13 +1,14 @@
 //! Allocates through the server, so that `used_memory` and `maxmemory` count the module's memory.
-//! Outside a server (the tool, tests, benchmarks) it is the system's allocator.
+//! Outside a server (the tool, tests, benchmarks) it uses the C library.
 
 use super::background;
 use redis_module::raw;
-use std::alloc::{GlobalAlloc, Layout, System};
+use std::alloc::{GlobalAlloc, Layout};
+use std::ffi::c_void;
 
-/// What the server's allocator gives any size that is a multiple of it. jemalloc also aligns a
-/// power of two to itself, up to a page, which puts each line of a filter in one cache line.
+/// What either allocator gives any size that is a multiple of it.
 const NATURAL_ALIGN: usize = 16;
+const CACHE_LINE_BYTES: usize = 64;
 
 #[global_allocator]
 static ALLOCATOR: Allocator = Allocator;
@@ -19,60 +20,57 @@ fn is_in_server() -> bool {
     unsafe { raw::RedisModule_Alloc }.is_some()
 }
 
+/// The alignment that a block must be given by hand, if any. Each line of a filter should lie in
+/// one cache line, which the server's jemalloc sees to for a power of two and the C library does not.
+fn extra_align(layout: Layout) -> Option<usize> {
+    let wanted = if !is_in_server() && layout.size() >= 4096 { CACHE_LINE_BYTES } else { 1 };
+    Some(layout.align().max(wanted)).filter(|&align| align > NATURAL_ALIGN)
+}
+
 /// # Safety
-/// `allocate` gives a block of the size asked for.
-unsafe fn place(layout: Layout, allocate: impl FnOnce(usize) -> *mut u8) -> *mut u8 {
-    if layout.align() <= NATURAL_ALIGN {
-        let block = allocate(layout.pad_to_align().size());
+/// `allocate` gives null or a block of the size asked for.
+unsafe fn place(layout: Layout, allocate: impl FnOnce(usize) -> *mut c_void) -> *mut u8 {
+    let Some(align) = extra_align(layout) else {
+        let block = allocate(layout.pad_to_align().size()).cast();
         background::note_allocated(block, layout.size());
         return block;
+    };
+    // It goes inside a larger block, just after that block's address.
+    let block = allocate(layout.size() + align).cast::<u8>();
+    if block.is_null() {
+        return block;
     }
-    // A rare type in the standard library wants more. It is placed inside a larger block, just
-    // after the block's address.
-    let block = allocate(layout.size() + layout.align());
     // SAFETY: the block is aligned to a word at least, so there is a word before the start.
     unsafe {
-        let start = block.add(layout.align() - block.addr() % layout.align());
+        let start = block.add(align - block.addr() % align);
         start.cast::<*mut u8>().sub(1).write(block);
         start
     }
 }
 
-// SAFETY: the server's allocator is thread-safe and never returns null, and a block is freed by
-// the allocator that made it.
+// SAFETY: both allocators are thread-safe, and a block is freed by the one that made it.
 unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's layout is passed on.
-        unsafe {
-            match raw::RedisModule_Alloc {
-                Some(alloc) => place(layout, |size| alloc(size).cast()),
-                None => System.alloc(layout),
-            }
-        }
+        // SAFETY: either is a malloc.
+        unsafe { place(layout, |size| raw::RedisModule_Alloc.unwrap_or(libc::malloc)(size)) }
     }
 
     /// Calloc maps zero pages lazily, where filling them would hold the server.
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: as for `alloc`.
-        unsafe {
-            match raw::RedisModule_Calloc {
-                Some(calloc) => place(layout, |size| calloc(1, size).cast()),
-                None => System.alloc_zeroed(layout),
-            }
-        }
+        // SAFETY: either is a calloc.
+        unsafe { place(layout, |size| raw::RedisModule_Calloc.unwrap_or(libc::calloc)(1, size)) }
     }
 
     unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
         // SAFETY: this undoes `place` for the same layout.
         unsafe {
-            if !is_in_server() {
-                System.dealloc(start, layout);
-            } else if layout.align() <= NATURAL_ALIGN {
-                background::release(start, layout.size());
-                api!(RedisModule_Free)(start.cast());
+            let block = if extra_align(layout).is_some() {
+                start.cast::<*mut u8>().sub(1).read()
             } else {
-                api!(RedisModule_Free)(start.cast::<*mut u8>().sub(1).read().cast());
-            }
+                background::release(start, layout.size());
+                start
+            };
+            raw::RedisModule_Free.unwrap_or(libc::free)(block.cast());
         }
     }
 }
