@@ -151,7 +151,7 @@ pub fn small_keys(_: &mut Rig, report: &mut Report) {
     };
     let tiny_filters = |family: &str| {
         let add = |input: &mut Input, id| {
-            input.command(&[&format!("{family}.ADD"), &format!("f:{id}"), "1"])
+            input.command::<&str>(&[&format!("{family}.ADD"), &format!("f:{id}"), "1"])
         };
         each(&|rig| rig.pipe.send(&Input::each(0..MANY, add)).expect(":1", MANY as usize, 0.0))
     };

@@ -82,7 +82,7 @@ impl Rig {
     pub fn load(&mut self, key: &str, ids: Range<u64>) {
         for ids in steps(ids, 1_000_000) {
             let load = |input: &mut Input, ids| {
-                input.command(&[b"PBF.LOAD", key.as_bytes(), b"LINES", &lines(ids)]);
+                input.command::<&[u8]>(&[b"PBF.LOAD", key.as_bytes(), b"LINES", &lines(ids)]);
             };
             self.pipe.send(&Input::each(steps(ids, 50_000), load));
         }
