@@ -114,7 +114,7 @@ impl Rig {
         self.client.ok("CONFIG SET hz 500");
         wait_until("the old connections and hash tables are gone", || {
             self.client.info::<u32>("clients", "connected_clients") == 2
-                && !self.client.run("DEBUG HTSTATS 0").contains("rehashing")
+                && !self.client.run("DEBUG HTSTATS 0").contains("rehashing target")
         });
         self.client.ok("CONFIG SET hz 10");
         self.client.info("memory", "used_memory")
