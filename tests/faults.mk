@@ -15,8 +15,8 @@ test-matrix: module
 test-valgrind: module
 	@.ci/install redis valgrind
 	rm -rf target/valgrind && mkdir -p target/valgrind
-	REDIS_WRAPPER="valgrind --quiet --log-file=$(CURDIR)/target/valgrind/%p.log" \
-		cargo test --locked --test server -- $(VALGRIND_SKIPS:%=--skip %)
+	REDIS_WRAPPER="valgrind --quiet --suppressions=$(CURDIR)/tests/valgrind.supp --log-file=$(CURDIR)/target/valgrind/%p.log" \
+		cargo test --locked --test server
 	! grep -r . target/valgrind
 
 # Optimized, but with overflow checks still on.
