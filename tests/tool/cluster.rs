@@ -48,7 +48,7 @@ fn assert_all_pass(client: &mut ClusterConnection, range: RangeInclusive<u64>) {
 /// A rebuild under the traffic, which leaves every shard enforcing.
 fn heal(cluster: &Cluster, traffic: &Traffic) {
     let mut running = rebuild(&cluster.url(0), "users");
-    running.load(1..=ROWS, &cluster.nodes[cluster.owner(&filter(1))]);
+    running.start_loading(1..=ROWS, &cluster.nodes[cluster.owner(&filter(1))]);
     traffic.go_on();
     running.write(ids(ROWS + 1..=traffic.last()));
     traffic.go_on();
@@ -127,7 +127,7 @@ fn a_rebuild_follows_a_moving_slot() {
 
     // A build that moves is in doubt, so its shard stays old.
     let mut running = rebuild(&cluster.url(0), "users");
-    running.load(1..=ROWS, &cluster.nodes[cluster.owner("{users:7}")]);
+    running.start_loading(1..=ROWS, &cluster.nodes[cluster.owner("{users:7}")]);
     cluster.move_slot_atomically_if_possible("{users:7}");
     running.write(ids(ROWS + 1..=100_000));
     running.end().is(3, &["in doubt", "wholly new: 0-6, 8-11\n", "wholly old: 7\n"]);
@@ -143,7 +143,7 @@ fn a_failover_during_a_rebuild_under_traffic() {
     let hit: Vec<String> = keys().filter(|key| cluster.owner(key) == primary).collect();
 
     let mut running = rebuild(&cluster.url(primary), "users");
-    running.load(1..=ROWS, &cluster.nodes[primary]);
+    running.start_loading(1..=ROWS, &cluster.nodes[primary]);
     cluster.fail_over("{users:0}");
     traffic.go_on();
     running.write(ids(ROWS + 1..=traffic.last()) + &ids(INVENTED..=INVENTED + 1000));
@@ -166,7 +166,7 @@ fn a_primary_dies_with_adds_that_its_replica_lacks() {
     replica.catch_up_with(&cluster.nodes[primary]);
     let mut running = rebuild(&cluster.url(primary), "users");
     // Few ids, so that no batch is still on its way when the primary dies.
-    running.load(1..=20, &cluster.nodes[primary]);
+    running.start_loading(1..=20, &cluster.nodes[primary]);
 
     // The replica cannot log in again, so it misses these adds.
     replica.client().ok("CONFIG SET masterauth wrong");

@@ -1,7 +1,7 @@
 //! Runs the tool, always against the test's own server.
 
 use crate::cmd;
-use crate::support::{Client, Server, poll, wait_until};
+use crate::support::{Client, Reply, Server, poll, wait_until};
 use std::fs::File;
 use std::io::Write;
 use std::ops::RangeInclusive;
@@ -52,8 +52,17 @@ impl Running {
         let _ = self.child.stdin.as_mut().expect("the input is open").write_all(input.as_ref());
     }
 
-    /// Writes ids and waits until `node` has run a `PBF.LOAD` since then.
-    pub fn load(&mut self, range: RangeInclusive<u64>, node: &Server) {
+    /// Writes ids and waits until the server has loaded the last of them.
+    pub fn load(&mut self, range: RangeInclusive<u64>, server: &Server) {
+        let mut monitor = server.client();
+        monitor.ok("MONITOR");
+        let last = format!("{}\\n\"", range.end());
+        self.write(ids(range));
+        while !Reply(monitor.0.recv_response().expect("a command")).text().ends_with(&last) {}
+    }
+
+    /// Writes ids and waits until `node`, which gets only some of them, has run a `PBF.LOAD`.
+    pub fn start_loading(&mut self, range: RangeInclusive<u64>, node: &Server) {
         let mut client = node.client();
         let before = loads(&mut client);
         self.write(ids(range));
