@@ -121,6 +121,6 @@ fn the_replica_and_the_aof_agree_after_random_commands() {
 
 #[test]
 #[ignore = "large"]
-fn the_replica_and_the_aof_agree_after_many_random_commands() {
+fn the_replica_and_the_aof_agree_after_a_large_run_of_random_commands() {
     replica_and_aof_agree(10_000);
 }
