@@ -118,6 +118,15 @@ fn a_filter_that_an_add_created_needs_a_capacity() {
 }
 
 #[test]
+fn an_id_with_quotes_of_its_own_survives_a_rebuild_from_tsv() {
+    let server = Server::start();
+    let words = "rebuild users --capacity 9 --error 1e-9 --grace 0 --column id -- cat";
+    pbf_with(&server, words, "n\tid\n1\t\"a\"\n2\t\"b\"c\n").is(0, &["2 ids"]);
+    let exists = crate::cmd!("PBF.MEXISTS", "users", "\"a\"", "a", "\"b\"c");
+    assert_eq!(server.client().send(&exists).text(), "1 1 1");
+}
+
+#[test]
 fn a_text_id_with_a_stray_space_survives_a_rebuild() {
     let server = Server::start();
     let exists = crate::cmd!("PBF.MEXISTS", "users", "bob ", "bob", " 7", "7");

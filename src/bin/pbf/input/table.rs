@@ -12,7 +12,7 @@ use csv_core::{ReadRecordResult, Reader, ReaderBuilder, Terminator};
 const DELIMITERS: [u8; 4] = *b"\t,;|";
 const MAX_FIELDS: usize = 1 << 15;
 
-/// An id, and the same with any padding that it had.
+/// An id, and the same with any padding, or in TSV any quotes, that it had.
 type Spellings<'a> = [&'a [u8]; 2];
 
 pub struct Table<'a> {
@@ -39,7 +39,11 @@ impl<'a> Table<'a> {
     }
 
     /// Takes the next line. If that completes a row, gives the row's first line number and its id.
-    pub fn feed(&mut self, number: u64, line: &[u8]) -> Result<Option<(u64, Spellings<'_>)>> {
+    pub fn feed<'b>(
+        &'b mut self,
+        number: u64,
+        line: &'b [u8],
+    ) -> Result<Option<(u64, Spellings<'b>)>> {
         let line = line.strip_suffix(b"\r").unwrap_or(line);
         if !self.row.open {
             self.start = number;
@@ -122,7 +126,7 @@ impl<'a> Table<'a> {
     }
 
     /// The id of the complete row, unless all its fields are blank.
-    fn id(&self, header: Header, line: &[u8]) -> Result<Option<Spellings<'_>>> {
+    fn id<'b>(&'b self, header: Header, line: &'b [u8]) -> Result<Option<Spellings<'b>>> {
         let row = &self.row;
         if !self.raw && row.text().trim_ascii().is_empty() {
             return Ok(None);
@@ -136,13 +140,16 @@ impl<'a> Table<'a> {
             ));
         }
         let id = row.field(header.index);
+        // COPY and mysql write quotes as they are, so in TSV they may be part of the id.
+        let literal = line.split(|&byte| byte == b'\t').nth(header.index);
+        let padded = literal.filter(|_| header.delimiter == b'\t').unwrap_or(id);
         if id.contains(&b'\n') {
             return Err(stop(self.start, id, "has a line break inside"));
         }
         if self.raw {
-            return Ok(Some([id, id]));
+            return Ok(Some([id, padded]));
         }
-        let (id, padded) = (screen::trim(id), id);
+        let id = screen::trim(id);
         if id.is_empty() {
             return Err(stop(
                 self.start,
