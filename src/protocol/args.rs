@@ -65,13 +65,3 @@ fn parse<T: std::str::FromStr>(bytes: &[u8]) -> Option<T> {
 pub fn parse_rate(bytes: &[u8]) -> Result<f64, Error> {
     parse(bytes).filter(|rate| (MIN_RATE..1.0).contains(rate)).ok_or(Error::Rate)
 }
-
-/// The lines of a blob, which end at LF or CRLF, but for the empty ones.
-pub fn lines(blob: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
-    let mut start = 0;
-    memchr::memchr_iter(b'\n', blob).chain([blob.len()]).filter_map(move |end| {
-        let line = &blob[std::mem::replace(&mut start, end + 1)..end];
-        let line = line.strip_suffix(b"\r").filter(|_| end < blob.len()).unwrap_or(line);
-        (!line.is_empty()).then_some(line)
-    })
-}

@@ -4,12 +4,14 @@ mod apply;
 mod args;
 pub mod commands;
 mod error;
+mod lines;
 pub mod reply;
 mod request;
 
 pub use apply::{Apply, Target};
-pub use args::{lines, parse_rate};
+pub use args::parse_rate;
 pub use commands::Command;
 pub use error::Error;
+pub use lines::lines;
 pub use reply::Reply;
 pub use request::{Enforce, FilterRequest, GuardAction, InfoField, Items, Options, Request};

@@ -79,6 +79,13 @@ fn damaged_lines() {
 }
 
 #[test]
+fn lines_of_every_length() {
+    for seed in lines::seeds() {
+        (0..=seed.len()).for_each(|len| _ = lines::check(&seed[..len]));
+    }
+}
+
+#[test]
 fn damaged_headers() {
     holds_for_damaged(stored::seeds(), stored::check);
 }

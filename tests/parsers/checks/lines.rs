@@ -2,7 +2,10 @@
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let long = "0123456789".repeat(20) + "\r\n";
-    ["1\n2\n3\n", "a\r\n\r\n\nb\r\r\nc\r", "\n", " x \0\n\u{feff}y", &long].map(Vec::from).into()
+    let many = "12\r\n3\n\n45\n".repeat(40);
+    ["1\n2\n3\n", "a\r\n\r\n\nb\r\r\nc\r", "\n", " x \0\n\u{feff}y", &long, &many]
+        .map(Vec::from)
+        .into()
 }
 
 /// Says whether the blob holds an item.
