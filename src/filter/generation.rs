@@ -1,12 +1,17 @@
-//! A chain of layers under one seed: lookups, adds, growth and deletion.
+//! A chain of layers under one seed: lookups, growth and deletion.
 
-use super::batch::{Batch, MAX_BATCH, Members};
+use super::cpu::{AnyCpu, Cpu, with_best_cpu};
 use super::deleted::Deleted;
+use super::hash::Hash;
 use super::layer::Layer;
-use super::lines::Lines;
+use super::lines::{Line, Lines};
 use super::sizing::{self, MAX_BYTES, MAX_EXPANSION, MAX_LAYERS, Params, Shape};
-use super::{Refusal, Room};
+use super::{Refusal, Room, search, stream};
+use std::ops::ControlFlow;
 use xxhash_rust::xxh3::xxh3_64;
+
+/// A layer up to this size stays near the processor, so a line fetched in vain costs little.
+const CACHED_BYTES: u64 = 1 << 20;
 
 /// Everything that decides a new generation, and so everything that a replica must be told.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,32 +35,6 @@ impl Plan {
             && self.expansion <= MAX_EXPANSION
             && self.first.is_valid()
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Added {
-    New,
-    /// It had been deleted, and answers yes again.
-    Revived,
-    /// It answered yes already.
-    Known,
-}
-
-/// What to do with a new item when the generation is full and cannot grow.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum WhenFull {
-    Refuse,
-    /// Take it, at the price of a higher error rate.
-    Overfill,
-}
-
-/// What a batch of adds did to one generation.
-#[derive(Debug, Default)]
-pub struct Growth {
-    pub changed: bool,
-    pub new_layers: Vec<Shape>,
-    /// Why the batch stopped early.
-    pub refusal: Option<Refusal>,
 }
 
 /// What a batch of deletions did.
@@ -134,6 +113,11 @@ impl Generation {
         self.layers.iter().map(|layer| layer.shape().bytes()).sum()
     }
 
+    /// Each block of memory that holds lines.
+    pub fn blocks(&self) -> impl Iterator<Item = &[Line]> {
+        self.layers.iter().flat_map(Layer::blocks)
+    }
+
     /// The false-positive rate that the present load should give.
     pub fn estimated_rate(&self) -> f64 {
         let rates = self.layers.iter().map(|layer| layer.shape().rate_with(layer.items));
@@ -142,101 +126,89 @@ impl Generation {
 
     #[inline]
     pub fn may_contain(&self, item: &[u8]) -> bool {
-        let mut answer = false;
-        self.look_up::<1>([item].into_iter(), |yes| answer = yes);
-        answer
+        let hash = Hash::of(item, self.seed);
+        search::one(&self.layers, hash) && !self.is_deleted(hash)
     }
 
-    /// Answers for each item, in order.
+    #[inline(always)]
+    fn is_deleted(&self, hash: Hash) -> bool {
+        self.deleted.as_ref().is_some_and(|deleted| deleted.contains(hash))
+    }
+
+    /// Answers for each item, in order. What `each` does hides the wait for later items' lines.
     pub fn may_contain_each<'a>(
         &self,
         items: impl Iterator<Item = &'a [u8]>,
         each: impl FnMut(bool),
     ) {
-        self.look_up::<MAX_BATCH>(items, each);
+        let only = Some(self.layers[0].shape()).filter(|_| self.layers.len() == 1);
+        match only.map(|shape| (shape.probes, shape.bytes())) {
+            Some((1, _)) => with_best_cpu!(|cpu| self.stream::<1>(cpu, items, each)),
+            Some((2, ..=CACHED_BYTES)) => with_best_cpu!(|cpu| self.stream::<2>(cpu, items, each)),
+            _ => with_best_cpu!(|cpu| self.search(cpu, items, each)),
+        }
     }
 
     #[inline(always)]
-    fn look_up<'a, const N: usize>(
+    fn stream<'a, const PROBES: usize>(
         &self,
+        cpu: impl Cpu,
         mut items: impl Iterator<Item = &'a [u8]>,
         mut each: impl FnMut(bool),
     ) {
-        let mut batch = Batch::<N>::new();
-        while let Some(all) = batch.fill(&mut items, self.seed) {
-            let mut held = all.without(lacking(&self.layers, &batch, all));
-            if let Some(deleted) = &self.deleted {
-                held = held.passing(|place| !deleted.contains(batch.hash(place)));
-            }
-            all.for_each(|place| each(held.has(place)));
-        }
-    }
-
-    /// See [`super::Filter::add`].
-    #[inline]
-    pub(super) fn add<'a>(
-        &mut self,
-        items: impl Iterator<Item = &'a [u8]>,
-        when_full: WhenFull,
-        room: &dyn Room,
-        each: impl FnMut(Added),
-    ) -> Growth {
-        match items.size_hint() {
-            (_, Some(1)) => self.add_in_batches::<1>(items, when_full, room, each),
-            _ => self.add_in_batches::<MAX_BATCH>(items, when_full, room, each),
-        }
-    }
-
-    /// The result is that of adding the items one by one, whatever `N` is: an AOF depends on that.
-    fn add_in_batches<'a, const N: usize>(
-        &mut self,
-        mut items: impl Iterator<Item = &'a [u8]>,
-        when_full: WhenFull,
-        room: &dyn Room,
-        mut each: impl FnMut(Added),
-    ) -> Growth {
-        let (mut growth, mut room, mut batch) = (Growth::default(), Some(room), Batch::<N>::new());
-        let mut open = self.layers.iter().rposition(Layer::is_full).map_or(0, |full| full + 1);
-        while growth.refusal.is_none()
-            && let Some(all) = batch.fill(&mut items, self.seed)
-        {
-            let (mut waiting, mut new) =
-                (lacking(&self.layers[..open], &batch, all), Members::default());
-            while !waiting.is_empty() {
-                if open == self.layers.len() {
-                    match (self.grow(room), when_full) {
-                        (Ok(shape), _) => growth.new_layers.push(shape),
-                        // Growing later in the command would have a replica, which learns of new
-                        // layers first, put these items in another layer.
-                        (Err(_), WhenFull::Overfill) => (room, open) = (None, open - 1),
-                        (Err(refusal), WhenFull::Refuse) => {
-                            growth.refusal = Some(refusal);
-                            break;
-                        }
+        let probes = self.layers[0].first_probes::<PROBES>();
+        let _ = stream::run::<PROBES>(
+            &self.layers[0],
+            &mut items,
+            self.seed,
+            #[inline(always)]
+            |hashes, lines| {
+                let mut found = [true; stream::GROUP];
+                for ((found, &hash), &lines) in found.iter_mut().zip(hashes).zip(lines) {
+                    for (probe, line) in probes.iter().zip(lines) {
+                        *found &= probe.passes(cpu, line, hash);
                     }
                 }
-                self.layers[open].insert(&batch, &mut waiting, &mut new);
-                if self.layers[open].is_full() {
-                    waiting = lacking(&self.layers[open..=open], &batch, waiting);
-                    open += 1;
-                }
-            }
-            for place in all.before(waiting) {
-                let revived =
-                    self.deleted.as_mut().is_some_and(|deleted| deleted.revive(batch.hash(place)));
-                growth.changed |= new.has(place) | revived;
-                each(match (new.has(place), revived) {
-                    (true, _) => Added::New,
-                    (false, true) => Added::Revived,
-                    (false, false) => Added::Known,
-                });
-            }
-        }
-        growth
+                self.answer(hashes, |place| found[place], &mut each)
+            },
+        );
     }
 
-    #[cold]
-    fn grow(&mut self, room: Option<&dyn Room>) -> Result<Shape, Refusal> {
+    #[inline(always)]
+    fn search<'a>(
+        &self,
+        cpu: impl Cpu,
+        mut items: impl Iterator<Item = &'a [u8]>,
+        mut each: impl FnMut(bool),
+    ) {
+        let _ = search::many(
+            cpu,
+            &self.layers,
+            &mut items,
+            self.seed,
+            |_| {},
+            #[inline(always)]
+            |hashes, lacking| self.answer(hashes, |place| !lacking.has(place), &mut each),
+        );
+    }
+
+    #[inline(always)]
+    fn answer(
+        &self,
+        hashes: &[Hash],
+        is_found: impl Fn(usize) -> bool,
+        each: &mut impl FnMut(bool),
+    ) -> ControlFlow<usize> {
+        for (place, &hash) in hashes.iter().enumerate() {
+            each(match self.deleted {
+                None => is_found(place),
+                Some(_) => is_found(place) && !self.is_deleted(hash),
+            });
+        }
+        ControlFlow::Continue(())
+    }
+
+    pub(super) fn grow(&mut self, room: Option<&dyn Room>) -> Result<Shape, Refusal> {
         let room = room.filter(|_| self.expansion > 0).ok_or(Refusal::Full)?;
         let newest = self.layers[self.layers.len() - 1].shape();
         let capacity = newest.capacity.saturating_mul(self.expansion.into());
@@ -279,42 +251,19 @@ impl Generation {
         max_deleted: u64,
     ) -> Deletions {
         let mut done = Deletions { recorded: 0, examined: 0 };
-        let mut batch = Batch::<MAX_BATCH>::new();
-        while let Some(all) = batch.fill(&mut items, self.seed) {
-            let lacking = lacking(&self.layers, &batch, all);
-            for place in all {
-                if self.deleted() >= max_deleted {
-                    return done;
+        let Self { seed, ref layers, ref mut deleted, .. } = *self;
+        let record = |hashes: &[Hash], lacking: search::Members| {
+            for (place, &hash) in hashes.iter().enumerate() {
+                if deleted.as_ref().map_or(0, |deleted| deleted.len()) >= max_deleted {
+                    return ControlFlow::Break(place);
                 }
-                let recorded = !lacking.has(place)
-                    && self.deleted.get_or_insert_default().insert(batch.hash(place));
+                let recorded = !lacking.has(place) && deleted.get_or_insert_default().insert(hash);
                 done.recorded += usize::from(recorded);
                 done.examined += 1;
             }
-        }
+            ControlFlow::Continue(())
+        };
+        let _ = search::many(AnyCpu, layers, &mut items, seed, |_| {}, record);
         done
     }
-}
-
-/// Those of the `candidates` that none of the layers has.
-#[inline(always)]
-fn lacking<const N: usize>(layers: &[Layer], batch: &Batch<N>, mut candidates: Members) -> Members {
-    const FEW: usize = 4;
-    // A few items cannot keep the memory busy, so each one's own misses overlap instead. An absent
-    // item stops at a layer's first line; a present one is most likely in the newest layer.
-    if let Some((newest, older)) = layers.split_last()
-        && candidates.take(FEW + 1).count() <= FEW
-    {
-        for hash in candidates.map(|place| batch.hash(place)) {
-            (1..newest.shape().probes).for_each(|probe| _ = newest.fetch(hash, probe));
-            older.iter().for_each(|layer| _ = layer.fetch(hash, 0));
-        }
-    }
-    for layer in layers.iter().rev() {
-        if candidates.is_empty() {
-            break;
-        }
-        candidates = candidates.without(layer.may_contain(batch, candidates));
-    }
-    candidates
 }

@@ -28,15 +28,43 @@ impl Hash {
         ((u128::from(word) * u128::from(lines)) >> 64) as u32
     }
 
-    /// The `count` bit positions that the probe has in its line.
+    /// The `count` bits that the probe has in its line.
     #[inline]
-    pub fn positions(self, layer: u8, probe: u8, count: u8) -> impl Iterator<Item = usize> {
-        let mut word = draw((self.0 >> 64) as u64, layer, probe);
-        (0..count).map(move |_| {
-            let position = word as usize % LINE_BITS;
-            word >>= POSITION_BITS;
-            position
-        })
+    pub fn bits(self, layer: u8, probe: u8, count: u8) -> Bits {
+        Bits { word: draw((self.0 >> 64) as u64, layer, probe), count }
+    }
+}
+
+/// Fills `hashes` from the next items, and says how many there were.
+#[inline(always)]
+pub fn hash_next<'a, const N: usize>(
+    items: &mut impl Iterator<Item = &'a [u8]>,
+    seed: u64,
+    hashes: &mut [Hash; N],
+) -> usize {
+    let mut count = 0;
+    while count < N
+        && let Some(item) = items.next()
+    {
+        hashes[count] = Hash::of(item, seed);
+        count += 1;
+    }
+    count
+}
+
+/// Some bits of a line, whose positions are packed into a word from its low end.
+#[derive(Clone, Copy)]
+pub struct Bits {
+    pub word: u64,
+    pub count: u8,
+}
+
+impl Bits {
+    #[inline]
+    pub fn positions(self) -> impl Iterator<Item = usize> {
+        (0..MAX_BITS_PER_LINE.into())
+            .take_while(move |&n| n < self.count.into())
+            .map(move |n: u32| (self.word >> (n * POSITION_BITS)) as usize % LINE_BITS)
     }
 }
 
@@ -60,7 +88,7 @@ mod tests {
             let hash = Hash::of(item, seed);
             (
                 hash.line(layer, probe, 1_000_003),
-                hash.positions(layer, probe, 7).collect::<Vec<_>>(),
+                hash.bits(layer, probe, 7).positions().collect::<Vec<_>>(),
             )
         };
         assert_eq!(probe(b"", 0, 0, 0), (900_070, vec![438, 478, 206, 144, 240, 142, 259]));

@@ -1,29 +1,9 @@
 //! One fixed-size blocked Bloom filter: the probing under every command.
 
-use super::batch::{Batch, Members};
-use super::hash::{Hash, MAX_BITS_PER_LINE};
-use super::lines::{Line, Lines, Spot, prefetched};
+use super::cpu::{AnyCpu, Cpu, prefetched};
+use super::hash::Hash;
+use super::lines::{Line, Lines, View};
 use super::sizing::Shape;
-use bitvec::{order::Lsb0, view::BitView};
-
-/// An add keeps the places of this many of an item's lines, which is all of them down to 1e-5.
-const KEPT_PROBES: u8 = 4;
-
-/// Calls a method that is generic in the batch's size and the layer's bits per line, so that the
-/// loops over the bits unroll.
-macro_rules! with_bits {
-    ($layer:ident.$method:ident $arguments:tt) => {
-        match $layer.bits {
-            1 => $layer.$method::<N, 1> $arguments,
-            2 => $layer.$method::<N, 2> $arguments,
-            3 => $layer.$method::<N, 3> $arguments,
-            4 => $layer.$method::<N, 4> $arguments,
-            5 => $layer.$method::<N, 5> $arguments,
-            6 => $layer.$method::<N, 6> $arguments,
-            _ => $layer.$method::<N, MAX_BITS_PER_LINE> $arguments,
-        }
-    };
-}
 
 /// The fields of [`Shape`] are spread out here so that `number` fits in its padding.
 #[derive(Clone)]
@@ -44,6 +24,7 @@ impl Layer {
         Self { storage, items: 0, capacity, lines, probes, bits, number }
     }
 
+    #[inline]
     pub fn shape(&self) -> Shape {
         Shape { capacity: self.capacity, lines: self.lines, probes: self.probes, bits: self.bits }
     }
@@ -56,105 +37,98 @@ impl Layer {
         size_of::<Self>() as u64 + self.storage.bytes(self.lines)
     }
 
+    pub fn blocks(&self) -> impl Iterator<Item = &[Line]> {
+        self.storage.blocks()
+    }
+
     #[inline(always)]
-    fn spot(&self, hash: Hash, probe: u8) -> Spot {
-        Spot::of(self.lines, hash.line(self.number, probe, self.lines))
+    pub fn probe(&self, number: u8) -> Probe<'_> {
+        let lines = self.storage.view(self.lines);
+        Probe { lines, layer: self.number, number, bits: self.bits }
     }
 
-    /// The line of one of the item's probes, which it starts to fetch.
     #[inline(always)]
-    pub fn fetch(&self, hash: Hash, probe: u8) -> &Line {
-        prefetched(self.storage.get(self.spot(hash, probe)))
+    pub fn first_probes<const COUNT: usize>(&self) -> [Probe<'_>; COUNT] {
+        std::array::from_fn(|number| self.probe(number as u8))
     }
 
-    /// One probe. It does not stop at a clear bit: that branch is a coin toss, and costs more than
-    /// the other bits.
     #[inline(always)]
-    fn passes<const BITS: u8>(&self, line: &Line, hash: Hash, probe: u8) -> bool {
-        let bits = line.view_bits::<Lsb0>();
-        hash.positions(self.number, probe, BITS).fold(true, |all, position| all & bits[position])
+    fn probes(&self) -> impl Iterator<Item = Probe<'_>> {
+        (0..self.probes).map(|number| self.probe(number))
     }
 
-    /// Those of the `candidates` that the layer may contain.
-    #[inline]
-    pub fn may_contain<const N: usize>(&self, batch: &Batch<N>, candidates: Members) -> Members {
-        with_bits!(self.sift(batch, candidates))
-    }
-
-    /// One round a probe. An absent item nearly always drops out in the first, and costs one line.
-    fn sift<const N: usize, const BITS: u8>(
-        &self,
-        batch: &Batch<N>,
-        mut candidates: Members,
-    ) -> Members {
-        let mut lines = [&[0; size_of::<Line>()]; N];
-        for probe in 0..self.probes {
-            candidates.for_each(|place| lines[place % N] = self.fetch(batch.hash(place), probe));
-            candidates = candidates
-                .passing(|place| self.passes::<BITS>(lines[place % N], batch.hash(place), probe));
-            if candidates.is_empty() {
-                break;
-            }
+    /// Starts to fetch all of an item's lines.
+    #[inline(always)]
+    pub fn fetch(&self, hash: Hash) {
+        for probe in self.probes() {
+            probe.fetch(hash);
         }
-        candidates
     }
 
-    /// Takes items out of `waiting` and sets their bits, strictly one after another, until the one
-    /// that fills the layer. Those that had a bit clear join `new`.
-    #[inline]
-    pub fn insert<const N: usize>(
-        &mut self,
-        batch: &Batch<N>,
-        waiting: &mut Members,
-        new: &mut Members,
-    ) {
-        with_bits!(self.set_bits(batch, waiting, new));
+    #[inline(always)]
+    pub fn may_contain(&self, hash: Hash) -> bool {
+        self.probes().all(|probe| probe.passes(AnyCpu, probe.fetch(hash), hash))
     }
 
-    fn set_bits<const N: usize, const BITS: u8>(
-        &mut self,
-        batch: &Batch<N>,
-        waiting: &mut Members,
-        new: &mut Members,
-    ) {
-        let mut spots = [[Spot::default(); N]; KEPT_PROBES as usize];
-        for probe in 0..self.probes {
-            for place in *waiting {
-                let spot = self.spot(batch.hash(place), probe);
-                prefetched(self.storage.get(spot));
-                spots[usize::from(probe % KEPT_PROBES)][place % N] = spot;
-            }
+    /// Sets an item's bits, and says whether one was clear. The caller counts it.
+    #[inline(always)]
+    pub fn insert(&self, cpu: impl Cpu, hash: Hash) -> bool {
+        let mut is_new = false;
+        for probe in self.probes() {
+            is_new = probe.set(cpu, probe.fetch(hash), hash, is_new);
         }
-        for place in waiting {
-            let (hash, mut is_new) = (batch.hash(place), false);
-            for probe in 0..self.probes {
-                let spot = match probe + KEPT_PROBES < self.probes {
-                    true => self.spot(hash, probe),
-                    false => spots[usize::from(probe % KEPT_PROBES)][place % N],
-                };
-                // A known item writes nothing, and so copies no page during a fork.
-                is_new = is_new || !self.passes::<BITS>(self.storage.get(spot), hash, probe);
-                if is_new {
-                    let line = self.storage.get_mut(spot);
-                    for position in hash.positions(self.number, probe, BITS) {
-                        line.view_bits_mut::<Lsb0>().set(position, true);
-                    }
-                }
-            }
-            new.include(place, is_new);
-            self.items = self.items.saturating_add(is_new.into());
-            if is_new && self.items == self.capacity {
-                break;
-            }
-        }
+        is_new
     }
 
     /// Some of the lines from `index` on, for the stored format.
     pub fn run(&self, index: u32) -> &[Line] {
-        self.storage.run(self.lines, index)
+        self.storage.view(self.lines).run(index)
     }
 
-    pub fn run_mut(&mut self, index: u32) -> &mut [Line] {
+    /// The same, allocated if they were not.
+    pub fn run_mut(&mut self, index: u32) -> &[Line] {
         self.storage.run_mut(self.lines, index)
+    }
+}
+
+/// One of a layer's probes: a line for each item, and a few bits in it. It is a copy of all that
+/// it needs, which a loop over items can keep in registers.
+#[derive(Clone, Copy)]
+pub struct Probe<'a> {
+    lines: View<'a>,
+    layer: u8,
+    number: u8,
+    bits: u8,
+}
+
+impl<'a> Probe<'a> {
+    #[inline(always)]
+    pub fn with_bits(self, bits: u8) -> Self {
+        Self { bits, ..self }
+    }
+
+    /// The item's line, which it starts to fetch.
+    #[inline(always)]
+    pub fn fetch(self, hash: Hash) -> &'a Line {
+        prefetched(self.lines.get(hash.line(self.layer, self.number, self.lines.len)))
+    }
+
+    #[inline(always)]
+    pub fn passes(self, cpu: impl Cpu, line: &Line, hash: Hash) -> bool {
+        cpu.has_all(line, hash.bits(self.layer, self.number, self.bits))
+    }
+
+    /// Sets the item's bits in its line. Says whether the item is new, given what its earlier
+    /// probes said. A known item writes nothing, and so copies no page during a fork.
+    #[inline(always)]
+    pub fn set(self, cpu: impl Cpu, line: &Line, hash: Hash, is_new: bool) -> bool {
+        let bits = hash.bits(self.layer, self.number, self.bits);
+        let is_new = is_new || !cpu.has_all(line, bits);
+        if is_new {
+            bits.positions().for_each(|position| {
+                line[position / 64].update(|word| word | 1 << (position % 64))
+            });
+        }
+        is_new
     }
 }

@@ -5,10 +5,10 @@
 //! The highest bit in which an index differs from the length names its segment.
 
 use super::sizing::LINE_BYTES;
-use std::hint::select_unpredictable;
+use std::cell::Cell;
 
-/// Bytes, not words: an item's bits then seldom share one, which would stall the stores.
-pub type Line = [u8; LINE_BYTES as usize];
+/// A cell, so that a batch of adds can hold on to the lines that it has asked for.
+pub type Line = [Cell<u64>; 8];
 
 const MAX_SEGMENT_LOG: u32 = 20;
 pub const MAX_SEGMENT_BYTES: u64 = LINE_BYTES << MAX_SEGMENT_LOG;
@@ -18,15 +18,15 @@ pub fn round_up(len: u32) -> u32 {
     len.next_multiple_of(1 << len.ilog2().saturating_sub(9))
 }
 
-/// The length is the owner's to keep, and to pass in: a tiny filter has no bytes to spare.
+/// The length is the owner's to keep, and to pass in: a tiny filter has no bytes to spare. Some
+/// entries of the table stay empty, so that finding a line takes no branch.
 #[derive(Clone)]
-pub struct Lines(Box<[Box<[u8]>]>);
+pub struct Lines(Box<[Box<[Line]>]>);
 
 impl Lines {
     /// Lines whose segments are allocated by [`Lines::run_mut`], as their contents arrive.
     pub fn unallocated(len: u32) -> Self {
-        let last = Spot::of(len, (len >> MAX_SEGMENT_LOG << MAX_SEGMENT_LOG).max(1) - 1);
-        Self(vec![Box::default(); last.segment as usize + 1].into())
+        Self(vec![Box::default(); segment(len, len - 1) + 1].into())
     }
 
     /// Zeroed lines. The allocator maps them lazily, so this takes no time.
@@ -40,28 +40,21 @@ impl Lines {
     }
 
     #[inline(always)]
-    pub fn get(&self, spot: Spot) -> &Line {
-        &self.0[spot.segment as usize].as_chunks().0[spot.offset as usize]
+    pub fn view(&self, len: u32) -> View<'_> {
+        View { segments: &self.0, len }
     }
 
-    #[inline(always)]
-    pub fn get_mut(&mut self, spot: Spot) -> &mut Line {
-        &mut self.0[spot.segment as usize].as_chunks_mut().0[spot.offset as usize]
-    }
-
-    /// The lines from `index` to the end of its segment.
-    pub fn run(&self, len: u32, index: u32) -> &[Line] {
-        let spot = Spot::of(len, index);
-        &self.0[spot.segment as usize].as_chunks().0[spot.offset as usize..]
-    }
-
-    pub fn run_mut(&mut self, len: u32, index: u32) -> &mut [Line] {
-        let spot = Spot::of(len, index);
-        let segment = &mut self.0[spot.segment as usize];
+    /// Like [`View::run`], but it allocates the segment if need be.
+    pub fn run_mut(&mut self, len: u32, index: u32) -> &[Line] {
+        let segment = &mut self.0[segment(len, index)];
         if segment.is_empty() {
-            *segment = vec![0; size_of::<Line>() << segment_log(len, index)].into();
+            *segment = bytemuck::zeroed_slice_box(1 << (index ^ len).ilog2().min(MAX_SEGMENT_LOG));
         }
-        &mut segment.as_chunks_mut().0[spot.offset as usize..]
+        self.view(len).run(index)
+    }
+
+    pub fn blocks(&self) -> impl Iterator<Item = &[Line]> {
+        self.0.iter().map(|segment| &**segment)
     }
 
     pub fn bytes(&self, len: u32) -> u64 {
@@ -69,46 +62,39 @@ impl Lines {
     }
 }
 
-/// Where a line is.
-#[derive(Clone, Copy, Default)]
-pub struct Spot {
-    segment: u32,
-    offset: u32,
+/// Lines with their length.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    segments: &'a [Box<[Line]>],
+    pub len: u32,
 }
 
-impl Spot {
-    /// The table of segments starts at the lowest set bit of `len`, has an empty entry for each
-    /// clear bit, and ends with the full segments.
+impl<'a> View<'a> {
     #[inline(always)]
-    pub fn of(len: u32, index: u32) -> Self {
-        let log = segment_log(len, index);
-        let lowest = (len | 1 << MAX_SEGMENT_LOG).trailing_zeros();
-        let full_before = select_unpredictable(log == MAX_SEGMENT_LOG, index >> MAX_SEGMENT_LOG, 0);
-        Self { segment: log - lowest + full_before, offset: index & ((1 << log) - 1) }
+    pub fn get(self, index: u32) -> &'a Line {
+        let (segment, offset) = self.find(index);
+        &segment[offset]
+    }
+
+    /// The lines from `index` to the end of its segment.
+    pub fn run(self, index: u32) -> &'a [Line] {
+        let (segment, offset) = self.find(index);
+        &segment[offset..]
+    }
+
+    #[inline(always)]
+    fn find(self, index: u32) -> (&'a [Line], usize) {
+        let segment = &self.segments[segment(self.len, index)];
+        (segment, index as usize & (segment.len() - 1))
     }
 }
 
+/// Neither term ever falls as the index rises, and at the end of each segment one of them rises.
 #[inline(always)]
-fn segment_log(len: u32, index: u32) -> u32 {
-    ((index ^ len) | 1).ilog2().min(MAX_SEGMENT_LOG)
-}
-
-/// Asks the processor to fetch a line that is about to be used.
-#[inline]
-#[allow(unsafe_code)]
-pub fn prefetched(line: &Line) -> &Line {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch is a hint that cannot fault, and every x86-64 processor has it.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(line.as_ptr().cast());
-    }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: a prefetch is a hint that cannot fault, and every arm64 processor has it.
-    unsafe {
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) line.as_ptr(), options(nostack, readonly, preserves_flags));
-    }
-    line
+fn segment(len: u32, index: u32) -> usize {
+    let (len, index) = (len as usize, index as usize);
+    (index >> MAX_SEGMENT_LOG) + (index ^ len).leading_zeros() as usize
+        - len.leading_zeros() as usize
 }
 
 #[cfg(test)]
@@ -118,19 +104,13 @@ mod tests {
     #[test]
     fn segments_cover_every_index_once() {
         let full = 1 << MAX_SEGMENT_LOG;
-        for len in (1..300).chain([full - 1, full, full + 1, 3 * full + 4096 + 64]) {
-            let mut lines = Lines::zeroed(len);
-            assert_eq!(
-                lines.0.iter().map(|segment| segment.len()).sum::<usize>(),
-                len as usize * 64
-            );
-            let sample = (0..len).step_by(len as usize / 300 + 1).chain([len - 1]);
-            sample.clone().for_each(|index| {
-                lines.get_mut(Spot::of(len, index))[..4].copy_from_slice(&index.to_le_bytes())
-            });
-            sample.for_each(|index| {
-                assert_eq!(lines.get(Spot::of(len, index))[..4], index.to_le_bytes())
-            });
+        for len in (1..300).chain([full - 1, full, full + 1, 3 * full + 4096 + 64, 8 * full + 1]) {
+            let lines = Lines::zeroed(len);
+            assert_eq!(lines.blocks().map(<[Line]>::len).sum::<usize>(), len as usize);
+            let (view, step) = (lines.view(len), len as usize / 300 + 1);
+            let sample = (0..len).step_by(step).chain([len - 1]);
+            sample.clone().for_each(|index| view.get(index)[0].set(index.into()));
+            sample.for_each(|index| assert_eq!(view.get(index)[0].get(), index.into()));
         }
     }
 }

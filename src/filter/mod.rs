@@ -9,8 +9,9 @@
 //! |---|---|
 //! | `hash` | Which lines and bits an item has. Part of the stored format |
 //! | `sizing` | How many lines a capacity and an error rate need |
-//! | `lines`, `layer`, `batch` | The bits, and probing them |
-//! | `generation`, `deleted` | Lookups, growth and deletion |
+//! | `lines`, `layer`, `cpu` | The bits, and probing them |
+//! | `search`, `stream` | Two ways to overlap the cache misses of many items |
+//! | `generation`, `adding`, `deleted` | Lookups, adds, growth and deletion |
 //! | `trust`, `rebuild` | When "no" is evidence, and how a filter is replaced |
 //! | `stored` | The bytes of RDB, AOF, DUMP and SCANDUMP |
 //!
@@ -18,19 +19,23 @@
 //! times an item. A cuckoo filter can delete, but deleting an id that was never added can remove
 //! another. Static filters are smaller, but take no adds.
 
-mod batch;
+mod adding;
+mod cpu;
 mod deleted;
 mod generation;
 mod hash;
 mod layer;
 mod lines;
 mod rebuild;
+mod search;
 mod shard;
 mod sizing;
 pub mod stored;
+mod stream;
 mod trust;
 
-pub use generation::{Added, Deletions, Generation, Growth, Plan, WhenFull};
+pub use adding::{Added, Growth, WhenFull};
+pub use generation::{Deletions, Generation, Plan};
 pub use rebuild::{Build, BuildRefusal, Committed};
 pub use shard::{Shard, WrongShard};
 pub use sizing::{MAX_BYTES, MAX_CAPACITY, MAX_EXPANSION, MAX_LAYERS, MIN_RATE, Params, Shape};

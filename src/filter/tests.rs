@@ -122,21 +122,45 @@ fn a_half_restored_filter_saves_as_the_chunks_so_far() {
     assert_eq!(restore(&saved).0.finish().live.items(), 10_000);
 }
 
+/// The rates give from one probe to more than a stream takes, and the sizes cross every kind of
+/// edge: of a group, of a layer, of the room to grow, and of the lookups' cached size.
 #[test]
-fn a_batch_does_what_single_adds_do() {
+fn a_batch_does_what_single_commands_do() {
     let mut rng = fastrand::Rng::with_seed(1);
-    for (capacity, expansion) in [(1, 1), (3, 2), (40, 0), (100, 2)] {
-        let params = Params { rate: 0.25, capacity, expansion };
-        let items: Vec<_> = (0..500).map(|_| [rng.u8(..150)]).collect();
-        let run = |batch_len| {
-            let mut filter = Filter::new(generation(params, 1), None, Creation::Reserved);
-            let mut answers = vec![];
-            for batch in items.chunks(batch_len) {
-                let batch = batch.iter().map(|item| &item[..]);
-                filter.add(batch, WhenFull::Overfill, &Unlimited, |added| answers.push(added));
-            }
-            (answers, chunks(&filter))
-        };
-        assert_eq!(run(500), run(1));
+    let sizes = [(1, 1), (3, 2), (40, 0), (100, 2), (700, 2), (1_000_000, 2)];
+    for (rate, (capacity, expansion), when_full) in [0.25, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-9]
+        .into_iter()
+        .flat_map(|rate| sizes.map(|size| (rate, size)))
+        .flat_map(|(rate, size)| [WhenFull::Overfill, WhenFull::Refuse].map(|w| (rate, size, w)))
+    {
+        let params = Params { rate, capacity, expansion };
+        let mut singly = Filter::new(generation(params, 1), None, Creation::Reserved);
+        let mut batched = singly.clone();
+        for len in [0, 2, 5, 8, 16, 17, 33, 64, 100, 500] {
+            let mut draw = || (0..len).map(|_| rng.u16(..1000).to_le_bytes()).collect::<Vec<_>>();
+            let (adds, deletions, lookups) = (draw(), draw(), draw());
+
+            let (mut expected, mut got) = (vec![], vec![]);
+            let refusal = adds.iter().find_map(|item| {
+                let item = [&item[..]].into_iter();
+                singly.add(item, when_full, &Unlimited, |added| expected.push(added)).refusal()
+            });
+            let items = adds.iter().map(|item| &item[..]);
+            let report = batched.add(items, when_full, &Unlimited, |added| got.push(added));
+            assert_eq!((&got, report.refusal()), (&expected, refusal), "{params:?}");
+            assert_eq!(report.live.changed, got.iter().any(|&added| added != Added::Known));
+
+            let delete = |item: &[u8; 2]| singly.live.delete([&item[..]].into_iter(), 90).recorded;
+            let expected: usize = deletions.iter().map(delete).sum();
+            let items = deletions.iter().map(|item| &item[..]);
+            assert_eq!(batched.live.delete(items, 90).recorded, expected);
+
+            let mut got = vec![];
+            batched
+                .live
+                .may_contain_each(lookups.iter().map(|item| &item[..]), |yes| got.push(yes));
+            assert!(lookups.iter().map(|item| singly.live.may_contain(item)).eq(got), "{params:?}");
+        }
+        assert!(chunks(&batched) == chunks(&singly), "{params:?}");
     }
 }

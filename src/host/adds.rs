@@ -7,7 +7,7 @@ use crate::filter::{AddReport, Added, Creation, Origin, Refusal, WhenFull};
 use crate::protocol::{Error, Options, Reply};
 
 /// The scratch list of answers keeps no more than this between commands.
-pub const KEPT_ANSWERS: usize = 1 << 16;
+const KEPT_ANSWERS: usize = 1 << 16;
 
 #[inline]
 pub fn add(call: &Call, module: &mut Module, item: &[u8]) -> Result<(), Error> {
@@ -29,17 +29,7 @@ pub fn insert(
     let each = |added| answers.push(added != Added::Known);
     let refusal = add_live(call, module, options, items.iter().map(Str::as_ref), each)?;
     let refusal = refusal.filter(|_| call.ctx.origin() == Origin::Client);
-    reply_with_answers(call, module, answers, refusal.map(Error::from))
-}
-
-/// Replies with a batch's answers, and keeps their list for the next batch.
-pub fn reply_with_answers(
-    call: &Call,
-    module: &mut Module,
-    mut answers: Vec<bool>,
-    error: Option<Error>,
-) -> Result<(), Error> {
-    call.reply(&Reply::Bools(&answers, error))?;
+    call.reply(&Reply::Bools(&answers, refusal.map(Error::from)))?;
     answers.clear();
     answers.shrink_to(KEPT_ANSWERS);
     module.answers = answers;

@@ -18,7 +18,7 @@ pub fn execute(call: &Call, module: &mut Module, request: FilterRequest<Str>) ->
         FilterRequest::Add(item) => adds::add(call, module, item),
         FilterRequest::Insert(options, items) => adds::insert(call, module, options, items),
         FilterRequest::Exists(item) => exists(call, item),
-        FilterRequest::MExists(items) => mexists(call, module, items),
+        FilterRequest::MExists(items) => mexists(call, items),
         FilterRequest::Card => card(call),
         FilterRequest::Info(field) => info(call, field),
         FilterRequest::ScanDump { cursor } => scan_dump(call, cursor),
@@ -59,16 +59,16 @@ fn exists(call: &Call, item: &[u8]) -> Result<(), Error> {
     call.reply(&Reply::Bool(filter.live.may_contain(item)))
 }
 
-fn mexists(call: &Call, module: &mut Module, items: &[Str]) -> Result<(), Error> {
+fn mexists(call: &Call, items: &[Str]) -> Result<(), Error> {
     let mut key = call.open(Open::Read)?;
-    let mut answers = std::mem::take(&mut module.answers);
-    if let Some(Guarded { filter, .. }) = key.whole()? {
-        let items = items.iter().map(Str::as_ref);
-        filter.check_shard(items.clone())?;
-        filter.live.may_contain_each(items, |answer| answers.push(answer));
-    }
-    answers.resize(items.len(), false);
-    adds::reply_with_answers(call, module, answers, None)
+    let Some(Guarded { filter, .. }) = key.whole()? else {
+        std::iter::repeat_n(false, items.len()).for_each(call.ctx.reply_with_bools(items.len()));
+        return Ok(());
+    };
+    let (count, items) = (items.len(), items.iter().map(Str::as_ref));
+    filter.check_shard(items.clone())?;
+    filter.live.may_contain_each(items, call.ctx.reply_with_bools(count));
+    Ok(())
 }
 
 fn card(call: &Call) -> Result<(), Error> {

@@ -37,7 +37,7 @@ struct Module {
     clock: Clock,
     /// The keys that may hold a build, by database, for the timer that drops idle ones.
     builds: BTreeMap<i32, BTreeSet<Vec<u8>>>,
-    /// Where a batch gathers its answers, so that a command allocates nothing.
+    /// Where a batch of adds gathers its answers, so that a command allocates nothing.
     answers: Vec<bool>,
 }
 

@@ -72,7 +72,7 @@ impl<'a> Dump<'a> {
             let (layer, index) = find_line(layers, position - 1).expect("a line before the end");
             let run = layer.run(index);
             let run = &run[..run.len().min((to - position) as usize)];
-            payload.extend_from_slice(run.as_flattened());
+            payload.extend(run.as_flattened().iter().flat_map(|word| word.get().to_le_bytes()));
             position += run.len() as u64;
         }
         (

@@ -78,8 +78,9 @@ impl Restore {
             let (layer, index) = find_line(layers, position - 1).expect("a line before the end");
             let run = layer.run_mut(index);
             let source = &chunk.payload[((position - chunk.from) * LINE_BYTES) as usize..];
-            let len = source.len().min(size_of_val(run));
-            run.as_flattened_mut()[..len].copy_from_slice(&source[..len]);
+            for (word, &bytes) in run.as_flattened().iter().zip(source.as_chunks().0) {
+                word.set(u64::from_le_bytes(bytes));
+            }
             position += run.len() as u64;
         }
         Ok(())

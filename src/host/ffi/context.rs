@@ -163,6 +163,18 @@ impl Ctx {
         }
     }
 
+    /// Starts an array of `len` replies, and gives the function that adds a boolean to it.
+    #[inline(always)]
+    pub fn reply_with_bools(&self, len: usize) -> impl FnMut(bool) {
+        let ctx = self.0;
+        // SAFETY: as for `reply`, while the function keeps `self` borrowed.
+        unsafe {
+            api!(RedisModule_ReplyWithArray)(ctx, len as c_long);
+            let reply_with_bool = api!(RedisModule_ReplyWithBool);
+            move |yes| _ = reply_with_bool(ctx, yes.into())
+        }
+    }
+
     /// The replies that are not on a hot path, or that nest.
     fn reply_at_length(&self, reply: &Reply) {
         // SAFETY: as for `reply`. Each array or map is followed by as many replies as it announces.
@@ -178,9 +190,8 @@ impl Ctx {
                 }
                 Reply::Double(number) => _ = api!(RedisModule_ReplyWithDouble)(self.0, *number),
                 Reply::Bools(answers, error) => {
-                    array(answers.len() + usize::from(error.is_some()));
-                    let reply_with_bool = api!(RedisModule_ReplyWithBool);
-                    answers.iter().for_each(|&yes| _ = reply_with_bool(self.0, yes.into()));
+                    let len = answers.len() + usize::from(error.is_some());
+                    answers.iter().copied().for_each(self.reply_with_bools(len));
                     error.iter().for_each(|error| self.reply_with_error(error));
                 }
                 Reply::Array(replies) => {
