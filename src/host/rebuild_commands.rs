@@ -37,6 +37,7 @@ pub fn begin(call: &Call, module: &mut Module, options: Options) -> Result<(), E
 }
 
 pub fn install(filter: &mut Filter, build: Generation, shard: Option<Shard>, origin: Origin) {
+    build.blocks().for_each(ffi::expect_writes);
     filter.adopt_shard(shard);
     if let Some(unfinished) = filter.begin(build, origin) {
         discard(*unfinished);

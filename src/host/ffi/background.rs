@@ -16,8 +16,17 @@ const LOOK_EVERY: Duration = Duration::from_millis(100);
 
 enum Job {
     Free(u64, Box<dyn Send>),
-    Watch { start: usize, len: usize },
-    Forget { start: usize },
+    Watch {
+        start: usize,
+        len: usize,
+    },
+    /// A watched block is about to be filled.
+    Hurry {
+        start: usize,
+    },
+    Forget {
+        start: usize,
+    },
 }
 
 static BEING_FREED: AtomicU64 = AtomicU64::new(0);
@@ -43,12 +52,21 @@ fn work(jobs: &Receiver<Job>) {
                 drop(value);
                 BEING_FREED.fetch_sub(bytes, Relaxed);
             }
-            Ok(Job::Watch { start, len }) if can_collapse => _ = watched.insert(start, len),
+            Ok(Job::Watch { start, len }) if can_collapse => {
+                _ = watched.insert(start, (len, false))
+            }
+            Ok(Job::Hurry { start }) => {
+                watched.entry(start).and_modify(|(_, is_due)| *is_due = true);
+                next_look = Instant::now();
+            }
             Ok(Job::Watch { start, .. } | Job::Forget { start }) => _ = watched.remove(&start),
             // One block a turn, so that a free never waits for more than one.
             Err(RecvTimeoutError::Timeout) => {
-                match watched.iter().find(|&(&start, &len)| pages::is_in_use(start, len)) {
-                    Some((&start, &len)) => {
+                match watched
+                    .iter()
+                    .find(|&(&start, &(len, is_due))| is_due || pages::is_in_use(start, len))
+                {
+                    Some((&start, &(len, _))) => {
                         pages::collapse(start, len);
                         watched.remove(&start);
                     }
@@ -88,6 +106,13 @@ pub(super) fn wait_for_frees() {
 pub(super) fn note_allocated(start: *mut u8, len: usize) {
     if len >= LARGE_BLOCK_BYTES {
         let _ = JOBS.send(Job::Watch { start: start.addr(), len });
+    }
+}
+
+/// Has a new block's pages made ready before the writes come, which spares the server their faults.
+pub fn expect_writes<T>(block: &[T]) {
+    if size_of_val(block) >= LARGE_BLOCK_BYTES {
+        let _ = JOBS.send(Job::Hurry { start: block.as_ptr().addr() });
     }
 }
 

@@ -3,17 +3,20 @@
 //! In a large filter every probe misses the TLB, which huge pages cure. But a fault on a huge page
 //! zeroes 2 MiB, so a batch of adds to a fresh filter would hold the server for a long time, and
 //! an empty filter would be resident at once. A block is therefore born on small pages and moved
-//! once it is in use. That needs Linux 6.1, where a fork also copies only 4 KiB for a write.
+//! once it is in use, or about to be. That needs Linux 6.1, where a fork also copies only 4 KiB
+//! for a write.
 
 use std::ffi::c_int;
 use std::ops::Range;
 use std::ptr::{null_mut, without_provenance_mut};
 
 pub const HUGE_PAGE_BYTES: usize = 2 << 20;
+const COLLAPSE_TRIES: usize = 4;
 const IS_LINUX: bool = cfg!(target_os = "linux");
 // Linux's numbers, which libc does not name for every target.
 const MADV_HUGEPAGE: c_int = 14;
 const MADV_NOHUGEPAGE: c_int = 15;
+const MADV_POPULATE_WRITE: c_int = 23;
 const MADV_COLLAPSE: c_int = 25;
 
 /// The whole huge pages within a block.
@@ -53,13 +56,16 @@ pub fn is_in_use(start: usize, len: usize) -> bool {
 /// Moves a block to huge pages, one at a time so that the server never waits for more than one.
 pub fn collapse(start: usize, len: usize) {
     let range = inner(start, len);
-    // SAFETY: neither advice changes data, even if the block has been freed meanwhile. The first
-    // has the kernel join the pages again after a fork has split them.
+    // SAFETY: no such advice changes data, even if the block has been freed meanwhile.
     unsafe {
+        for page in range.clone().step_by(HUGE_PAGE_BYTES) {
+            // The kernel collapses no range that is wholly untouched.
+            advise(&(page..page + 1), MADV_POPULATE_WRITE);
+            // It also refuses while the server is in a fault there, which is soon over.
+            (0..COLLAPSE_TRIES).any(|_| advise(&(page..page + HUGE_PAGE_BYTES), MADV_COLLAPSE));
+        }
+        // This has it join the pages again after a fork has split them.
         advise(&range, MADV_HUGEPAGE);
-        range
-            .step_by(HUGE_PAGE_BYTES)
-            .for_each(|page| _ = advise(&(page..page + HUGE_PAGE_BYTES), MADV_COLLAPSE));
     }
 }
 
