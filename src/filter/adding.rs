@@ -3,7 +3,7 @@
 //! The result is always that of adding the items one by one, however they come: an AOF depends on
 //! that. A batch takes a faster way for as long as the open layer has room.
 
-use super::cpu::{AnyCpu, Cpu, with_best_cpu};
+use super::cpu::{Cpu, with_best_cpu};
 use super::deleted::Deleted;
 use super::generation::Generation;
 use super::hash::Hash;
@@ -77,16 +77,22 @@ struct Adding<'a> {
 
 impl Adding<'_> {
     /// `None` is a refusal.
-    #[inline]
     fn one(&mut self, hash: Hash) -> Option<Added> {
+        with_best_cpu!(|cpu| self.one_with(cpu, hash))
+    }
+
+    #[inline(always)]
+    fn one_with(&mut self, cpu: impl Cpu, hash: Hash) -> Option<Added> {
         let (full, rest) = self.generation.layers.split_at(self.open);
-        rest.first().inspect(|layer| layer.fetch(hash));
+        if let Some(open) = rest.first() {
+            open.fetch(hash);
+        }
         let mut is_new = false;
-        if !search::one(full, hash) {
+        if !search::one(cpu, full, hash) {
             if rest.is_empty() {
                 self.grow()?;
             }
-            is_new = self.generation.layers[self.open].insert(AnyCpu, hash);
+            is_new = self.generation.layers[self.open].insert(cpu, hash);
             self.count(is_new.into());
         }
         let added = outcome(is_new, hash, self.generation.deleted.as_deref_mut());

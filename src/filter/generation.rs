@@ -127,7 +127,12 @@ impl Generation {
     #[inline]
     pub fn may_contain(&self, item: &[u8]) -> bool {
         let hash = Hash::of(item, self.seed);
-        search::one(&self.layers, hash) && !self.is_deleted(hash)
+        with_best_cpu!(|cpu| search::one(cpu, &self.layers, hash)) && !self.is_deleted(hash)
+    }
+
+    /// Starts to fetch what a lookup of the item will need.
+    pub fn foresee(&self, item: &[u8]) {
+        search::foresee(&self.layers, Hash::of(item, self.seed));
     }
 
     #[inline(always)]

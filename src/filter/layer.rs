@@ -1,6 +1,6 @@
 //! One fixed-size blocked Bloom filter: the probing under every command.
 
-use super::cpu::{AnyCpu, Cpu, prefetched};
+use super::cpu::{Cpu, prefetched};
 use super::hash::Hash;
 use super::lines::{Line, Lines, View};
 use super::sizing::Shape;
@@ -66,8 +66,13 @@ impl Layer {
     }
 
     #[inline(always)]
-    pub fn may_contain(&self, hash: Hash) -> bool {
-        self.probes().all(|probe| probe.passes(AnyCpu, probe.fetch(hash), hash))
+    pub fn may_contain(&self, cpu: impl Cpu, hash: Hash) -> bool {
+        for probe in self.probes() {
+            if !probe.passes(cpu, probe.fetch(hash), hash) {
+                return false;
+            }
+        }
+        true
     }
 
     /// Sets an item's bits, and says whether one was clear. The caller counts it.

@@ -19,14 +19,19 @@ const FEW: usize = 4;
 
 /// Whether some layer may contain one item.
 #[inline(always)]
-pub fn one(layers: &[Layer], hash: Hash) -> bool {
+pub fn one(cpu: impl Cpu, layers: &[Layer], hash: Hash) -> bool {
     foresee(layers, hash);
-    layers.iter().rev().any(|layer| layer.may_contain(hash))
+    for layer in layers.iter().rev() {
+        if layer.may_contain(cpu, hash) {
+            return true;
+        }
+    }
+    false
 }
 
 /// Fetches the lines that an item is likely to need, so that its own misses overlap.
 #[inline(always)]
-fn foresee(layers: &[Layer], hash: Hash) {
+pub fn foresee(layers: &[Layer], hash: Hash) {
     if let Some((newest, older)) = layers.split_last() {
         newest.fetch(hash);
         older.iter().for_each(|layer| _ = layer.probe(0).fetch(hash));

@@ -71,12 +71,22 @@ impl Gate<'_> {
         self.filter.as_ref().map_or(Ok(()), |filter| filter.check_shard([item].into_iter()))
     }
 
+    #[inline]
     pub fn check_format(&self, item: &[u8]) -> Result<(), Flaw> {
         self.guard.settings.rule.check(item)
     }
 
-    /// GUARD.GET.
+    /// For the host to call before it looks up the cache key of a GUARD.GET. In a flood, the wait
+    /// for the filter's memory then overlaps that lookup. Hits never need the filter.
     #[inline]
+    pub fn foresee(&self, item: &[u8]) {
+        if let Some(filter) = self.filter.as_ref().filter(|_| self.shared.last_read_was_uncached) {
+            filter.live.foresee(item);
+        }
+    }
+
+    /// GUARD.GET.
+    #[inline(always)]
     pub fn get(
         &mut self,
         item: &[u8],
@@ -84,6 +94,7 @@ impl Gate<'_> {
         entry: Entry,
         host: &impl Surroundings,
     ) -> Answer {
+        self.shared.last_read_was_uncached = entry == Entry::Missing;
         let answer = match entry {
             _ if self.check_format(item).is_err() => Answer::Invalid,
             Entry::Value => Answer::Hit,

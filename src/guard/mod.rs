@@ -131,6 +131,8 @@ pub struct Shared {
     /// Leases of an earlier epoch are void.
     epoch: u32,
     leases_granted: u32,
+    /// If so, the next read is likely to need its filter too.
+    last_read_was_uncached: bool,
 }
 
 impl Node {
@@ -143,6 +145,7 @@ impl Node {
             rng: fastrand::Rng::with_seed(seed),
             epoch: 0,
             leases_granted: 0,
+            last_read_was_uncached: false,
         };
         Self { unfiltered: Guard::default(), shared }
     }

@@ -1,7 +1,7 @@
 //! One running command: its filter key, and how its changes reach replicas and watchers.
 
 use super::Module;
-use super::ffi::{Ctx, FilterKey, Open, OwnedStr, Str};
+use super::ffi::{Ctx, FilterKey, Open, OwnedStr, Str, WrongType};
 use super::room::ServerRoom;
 use super::value::Value;
 use crate::filter::{AddReport, Creation, Filter, Generation, Origin, Shard};
@@ -17,12 +17,12 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    #[inline]
-    pub fn open(&self, how: Open) -> Result<FilterKey<'a>, Error> {
+    #[inline(always)]
+    pub fn open(&self, how: Open) -> Result<FilterKey<'a>, WrongType> {
         self.ctx.open_filter(self.name, how)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn reply(&self, reply: &Reply) -> Result<(), Error> {
         self.ctx.reply(reply);
         Ok(())

@@ -1,7 +1,7 @@
 //! GUARD.*: reads the two keys, asks the core, and writes what it says.
 
 use super::call::Call;
-use super::ffi::{self, CacheKey, Ctx, FilterKey, Open, Str};
+use super::ffi::{self, CacheKey, Ctx, FilterKey, Open, Str, WrongType};
 use super::{Clock, MODULE, Module};
 use crate::filter::{AddReport, Origin, Room};
 use crate::guard::{Answer, Entry, Fill, Gate, Placeholder, Setting, Surroundings, Token};
@@ -71,13 +71,14 @@ pub fn execute(
 }
 
 impl<'a> Guarding<'a> {
-    fn open(&self) -> Result<CacheKey<'a>, Error> {
+    fn open(&self) -> Result<CacheKey<'a>, WrongType> {
         self.call.ctx.open_cache(self.name, Open::Change)
     }
 
-    #[inline]
+    #[inline(always)]
     fn get(&mut self, block_ms: Option<u64>) -> Result<(), Error> {
         let ctx = self.call.ctx;
+        self.gate.foresee(self.item);
         let key = ctx.open_cache(self.name, Open::Read)?;
         let answer = self.gate.get(self.item, self.name.as_ref(), key.entry(), &self.server);
         match answer {

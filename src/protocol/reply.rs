@@ -46,7 +46,7 @@ pub fn quoted(bytes: &[u8]) -> String {
 }
 
 /// GUARD.GET. Only a hit calls `value`.
-#[inline]
+#[inline(always)]
 pub fn answer<'a>(answer: Answer, value: impl FnOnce() -> &'a [u8]) -> Reply<'a> {
     match answer {
         Answer::Invalid => Reply::Answer(c"INVALID", Payload::Nil),

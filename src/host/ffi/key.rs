@@ -25,6 +25,15 @@ pub enum Open {
     Tend,
 }
 
+/// It has no size, so that an open key stays in registers on its way out of a `Result`.
+pub struct WrongType;
+
+impl From<WrongType> for Error {
+    fn from(_: WrongType) -> Self {
+        Self::WrongType
+    }
+}
+
 struct Handle<'a> {
     ctx: &'a Ctx,
     name: &'a Str,
@@ -48,7 +57,7 @@ impl<'a> Handle<'a> {
         name: &'a Str,
         how: Open,
         module_type: *mut raw::RedisModuleType,
-    ) -> Result<(Self, Held), Error> {
+    ) -> Result<(Self, Held), WrongType> {
         let mode = match how {
             Open::Read => raw::REDISMODULE_READ,
             Open::Peek => {
@@ -78,7 +87,7 @@ impl<'a> Handle<'a> {
                 {
                     Held::Module(api!(RedisModule_ModuleTypeGetValue)(handle.raw))
                 }
-                _ => return Err(Error::WrongType),
+                _ => return Err(WrongType),
             };
             Ok((handle, held))
         }
@@ -123,11 +132,11 @@ pub struct CacheKey<'a> {
 
 impl Ctx {
     #[inline(always)]
-    pub fn open_filter<'a>(&'a self, name: &'a Str, how: Open) -> Result<FilterKey<'a>, Error> {
+    pub fn open_filter<'a>(&'a self, name: &'a Str, how: Open) -> Result<FilterKey<'a>, WrongType> {
         let (handle, slot) = match Handle::open(self, name, how, filter_type::get())? {
             (handle, Held::Module(slot)) => (handle, NonNull::new(slot.cast())),
             (handle, Held::Nothing) => (handle, None),
-            (_, Held::String) => return Err(Error::WrongType),
+            (_, Held::String) => return Err(WrongType),
         };
         let mut key = FilterKey { handle, slot, counted_bytes: None };
         if matches!(how, Open::Change | Open::Tend) {
@@ -140,7 +149,7 @@ impl Ctx {
     }
 
     #[inline(always)]
-    pub fn open_cache<'a>(&'a self, name: &'a Str, how: Open) -> Result<CacheKey<'a>, Error> {
+    pub fn open_cache<'a>(&'a self, name: &'a Str, how: Open) -> Result<CacheKey<'a>, WrongType> {
         let (handle, held) = Handle::open(self, name, how, placeholder_type::get())?;
         let entry = match held {
             Held::Nothing => Entry::Missing,

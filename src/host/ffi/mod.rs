@@ -28,7 +28,7 @@ mod string;
 pub use background::{expect_writes, free_without_stall};
 pub use context::Ctx;
 pub use hooks::Info;
-pub use key::{CacheKey, FilterKey, Open};
+pub use key::{CacheKey, FilterKey, Open, WrongType};
 pub use pages::system_can_map;
 pub use placeholder_type::placeholders;
 pub use registry::{SLOT_BYTES, each_filter, total_filter_bytes};

@@ -10,7 +10,7 @@ use std::ptr::null_mut;
 pub struct Str(pub(super) *mut raw::RedisModuleString);
 
 impl AsRef<[u8]> for Str {
-    #[inline]
+    #[inline(always)]
     fn as_ref(&self) -> &[u8] {
         let mut len = 0;
         // SAFETY: the string is alive, and the server gives its bytes and their number.
