@@ -53,8 +53,9 @@ impl Lines {
         self.view(len).run(index)
     }
 
+    /// The segments that have been allocated.
     pub fn blocks(&self) -> impl Iterator<Item = &[Line]> {
-        self.0.iter().map(|segment| &**segment)
+        self.0.iter().map(|segment| &**segment).filter(|segment| !segment.is_empty())
     }
 
     pub fn bytes(&self, len: u32) -> u64 {

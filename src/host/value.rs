@@ -1,8 +1,8 @@
 //! What a filter's key holds.
 
-use super::ffi::system_can_map;
+use super::ffi::{expect_writes, system_can_map};
 use crate::filter::stored::{Chunk, Damage, Dump, Progress, Restore};
-use crate::filter::{Doubt, Filter, Refusal, Room};
+use crate::filter::{Doubt, Filter, Generation, Refusal, Room};
 use crate::guard::{Guarded, Settings};
 
 pub enum Value {
@@ -26,7 +26,13 @@ impl Value {
             Self::Partial(restore) if !system_can_map(restore.most_bytes_for(chunk)) => {
                 Err(Damage::Refused(Refusal::NoMemory))
             }
-            Self::Partial(restore) => restore.push(chunk),
+            Self::Partial(restore) => {
+                let before = restore.layout().generations().flat_map(Generation::blocks).count();
+                let progress = restore.push(chunk)?;
+                let blocks = restore.layout().generations().flat_map(Generation::blocks);
+                blocks.skip(before).for_each(expect_writes);
+                Ok(progress)
+            }
             Self::Whole(_) => Err(Damage::OutOfOrder),
         }
     }

@@ -65,18 +65,18 @@ impl<'a> Dump<'a> {
     fn lines(&self, from: u64) -> (Vec<u8>, u64) {
         let end = end_of_lines(self.filter);
         let to = end.min(self.limit).min(from + PAYLOAD_BYTES as u64 / LINE_BYTES);
-        let mut payload = Vec::with_capacity(((to - from) * LINE_BYTES) as usize);
+        let mut payload = Vec::with_capacity(((to - from) * LINE_BYTES / 8) as usize);
         let mut position = from;
         while position < to {
             let layers = self.filter.generations().flat_map(|generation| &generation.layers);
             let (layer, index) = find_line(layers, position - 1).expect("a line before the end");
             let run = layer.run(index);
             let run = &run[..run.len().min((to - position) as usize)];
-            payload.extend(run.as_flattened().iter().flat_map(|word| word.get().to_le_bytes()));
+            payload.extend(run.as_flattened().iter().map(|word| word.get().to_le_bytes()));
             position += run.len() as u64;
         }
         (
-            payload,
+            payload.into_flattened(),
             if to == end && self.filter.live.deleted() == 0 && self.limit == END {
                 END
             } else {

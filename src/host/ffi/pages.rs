@@ -55,17 +55,16 @@ pub fn is_in_use(start: usize, len: usize) -> bool {
 
 /// Moves a block to huge pages, one at a time so that the server never waits for more than one.
 pub fn collapse(start: usize, len: usize) {
-    let range = inner(start, len);
-    // SAFETY: no such advice changes data, even if the block has been freed meanwhile.
-    unsafe {
-        for page in range.clone().step_by(HUGE_PAGE_BYTES) {
-            // The kernel collapses no range that is wholly untouched.
+    for page in inner(start, len).step_by(HUGE_PAGE_BYTES) {
+        let whole = page..page + HUGE_PAGE_BYTES;
+        // SAFETY: none of this advice changes data, even if the block has been freed meanwhile.
+        unsafe {
+            // This undoes `discard`, and has the kernel join the pages again after a fork.
+            advise(&whole, MADV_HUGEPAGE);
+            // The kernel collapses no range that is untouched, or that the server is faulting in.
             advise(&(page..page + 1), MADV_POPULATE_WRITE);
-            // It also refuses while the server is in a fault there, which is soon over.
-            (0..COLLAPSE_TRIES).any(|_| advise(&(page..page + HUGE_PAGE_BYTES), MADV_COLLAPSE));
+            (0..COLLAPSE_TRIES).any(|_| advise(&whole, MADV_COLLAPSE));
         }
-        // This has it join the pages again after a fork has split them.
-        advise(&range, MADV_HUGEPAGE);
     }
 }
 

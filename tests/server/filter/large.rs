@@ -1,7 +1,7 @@
 //! Filters of hundreds of megabytes. `make test-large` runs these.
 
 use super::helpers::{Steps, assert_in_step, restart, start, strangers};
-use crate::support::Server;
+use crate::support::{Server, wait_until};
 
 #[test]
 #[ignore = "large"]
@@ -41,13 +41,38 @@ fn a_filter_for_500_million_sets_bits_beyond_bit_2_to_the_32() {
     assert!(expected > 0.1 && (share - expected).abs() < 0.03, "{share}, not {expected}");
 }
 
-/// The most memory that the process has had, by the kernel's count where it has one to read.
+/// One of the kernel's counts of the process's memory, or zero where it has none to read.
+fn kernel_bytes(server: &Server, file: &str, field: &str) -> u64 {
+    let text = std::fs::read_to_string(format!("/proc/{}/{file}", server.pid()));
+    let text = text.unwrap_or_default();
+    let line = text.lines().find_map(|line| line.strip_prefix(field));
+    1024 * line.map_or(0, |kb| kb.trim_end_matches("kB").trim().parse().unwrap())
+}
+
+/// The most memory that the process has had.
 fn peak_bytes(server: &Server) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid()));
-    let status = status.unwrap_or_default();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-    let resident_kb = line.map_or(0, |kb| kb.trim_end_matches("kB").trim().parse().unwrap());
-    server.client().info::<u64>("memory", "used_memory_peak").max(resident_kb * 1024)
+    let resident = kernel_bytes(server, "status", "VmHWM:");
+    server.client().info::<u64>("memory", "used_memory_peak").max(resident)
+}
+
+/// Needs Linux 6.1, with transparent huge pages not set to `never`.
+#[test]
+#[ignore = "large"]
+#[cfg(target_os = "linux")]
+fn builds_and_restored_filters_get_huge_pages_even_where_a_freed_filter_was() {
+    let (server, mut client) = start("--disable-thp no");
+    let huge_mb = || kernel_bytes(&server, "smaps_rollup", "AnonHugePages:") / 1_000_000;
+    for _ in 0..3 {
+        client.run("PBF.BEGIN f CAPACITY 100000000 ERROR 0.001");
+        wait_until("the build is on huge pages", || huge_mb() > 150);
+        client.ok("SAVE");
+        client.run("DEL f");
+        wait_until("its pages are given back", || huge_mb() < 40);
+        client.ok("DEBUG RELOAD NOSAVE");
+        wait_until("the restored build is on huge pages", || huge_mb() > 150);
+        client.run("DEL f");
+        wait_until("its pages are given back", || huge_mb() < 40);
+    }
 }
 
 #[test]
