@@ -72,8 +72,8 @@ fn start_table(report: &mut Report) {
     }
     let rival = if has_peer() { "RedisBloom" } else { "GET" };
     report.table(&format!(
-        "Server CPU, ns an id | cacheguard | {rival} | Speed-up | Target | Floor | Floor with reply \
-         | Inside the command, ours / theirs"
+        "Server CPU, ns an id | cacheguard | {rival} | Speed-up | Target | No-op | Floor \
+         | Floor's speed-up | Inside the command, ours / theirs"
     ));
 }
 
@@ -96,11 +96,9 @@ impl Work {
             Contender::Family(OURS),
             if has_peer() { Contender::Family(PEER) } else { Contender::Get },
             Contender::Floor("FLOOR.NOTHING"),
-            Contender::Floor("FLOOR.BOOLS"),
+            Contender::Floor(if self.ids == Ids::New { "FLOOR.WRITE" } else { "FLOOR.READ" }),
         ];
-        // The reply of a single command is the first floor's already.
-        let contenders = &contenders[..if self.batch == 1 { 3 } else { 4 }];
-        let costs = race(rig, per_run, contenders, |run, &contender| {
+        let costs = race(rig, per_run, &contenders, |run, &contender| {
             let ids = match self.ids {
                 Ids::Present => draw(0..held, per_run, run.round),
                 Ids::Absent => draw(self.size..2 * self.size, per_run, run.round),
@@ -141,11 +139,12 @@ impl Work {
             report.speed_up(&format!("{name}, the least acceptable"), ratio, Some(3.0));
         }
         report.row(&format!(
-            "{name} | {} | {} | {speed_up} | {} | {} | {} / {}",
+            "{name} | {} | {} | {speed_up} | {} | {} | {}x | {} / {}",
             ours.cpu,
             theirs.cpu,
             costs[2].cpu,
-            costs[costs.len() - 1].cpu,
+            costs[3].cpu,
+            figure(theirs.cpu.over(&costs[3].cpu)),
             figure(ours.inside.median()),
             figure(theirs.inside.median()),
         ));

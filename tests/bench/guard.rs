@@ -61,6 +61,7 @@ impl Reader {
             let command = match self {
                 Self::Guard => "GUARD.SET",
                 Self::Lua(_) => "FCALL",
+                Self::Floor("FLOOR.MISS") => "FLOOR.FILL",
                 _ => "FLOOR.NOTHING",
             };
             let fills = Input::each(ids.iter().enumerate(), |input, (index, &id)| {
@@ -143,8 +144,8 @@ pub fn answers(_: &mut Rig, report: &mut Report) {
         report.note("PEER_MODULE is not set, so there is no Lua function to compare with.");
     }
     report.table(
-        "Server CPU, ns a read | cacheguard | Lua | Speed-up | Target | Lua, same reply | Floor \
-         | Floor with reply | Inside the command, ours / theirs",
+        "Server CPU, ns a read | cacheguard | Lua | Speed-up | Target | Lua, same reply | No-op \
+         | Floor | Floor's speed-up | Inside the command, ours / theirs",
     );
     let reads = 10_000;
     for (word, range, bare) in
@@ -163,6 +164,7 @@ pub fn answers(_: &mut Rig, report: &mut Report) {
         add_row(report, &format!("GUARD.GET, {}", word.to_lowercase()), &costs);
     }
     let misses = reads / 2;
+    readers[2] = Reader::Floor("FLOOR.MISS");
     let costs = race(rig, misses, &readers, |run, reader| {
         let ids = (NULLS.end + run.round..).step_by(rounds() as usize).take(misses);
         let ids: Vec<u64> = ids.collect();
@@ -179,19 +181,20 @@ fn add_row(report: &mut Report, name: &str, costs: &[Cost]) {
     let (ours, inside) = (&costs[0].cpu, figure(costs[0].inside.median()));
     let floors = format!("{} | {}", costs[1].cpu, costs[2].cpu);
     let [lua, words] = &costs[3..] else {
-        return report.row(&format!("{name} | {ours} | | | | | {floors} | {inside}"));
+        return report.row(&format!("{name} | {ours} | | | | | {floors} | | {inside}"));
     };
     let speed_up = report.speed_up(name, lua.cpu.over(ours), Some(3.0));
     report.row(&format!(
-        "{name} | {ours} | {} | {speed_up} | {} | {floors} | {inside} / {}",
+        "{name} | {ours} | {} | {speed_up} | {} | {floors} | {}x | {inside} / {}",
         lua.cpu,
         words.cpu,
+        figure(lua.cpu.over(&costs[2].cpu)),
         figure(lua.inside.median())
     ));
 }
 
 pub fn start_get_table(report: &mut Report) {
-    report.table("Server CPU, ns a hit | GUARD.GET | GET | Cost | Target | Floor with reply");
+    report.table("Server CPU, ns a hit | GUARD.GET | GET | Cost | Target | Floor | Floor's cost");
 }
 
 /// Times hits on `cached`, whose values are `bytes` long.
@@ -214,5 +217,6 @@ pub fn against_get(
         Some(most) => report.judge("GUARD.GET hit over GET", ratio, "x", Target::AtMost(most)),
         None => format!("{}x | none", figure(ratio)),
     };
-    report.row(&format!("{} bytes | {guard} | {get} | {cost} | {floor}", figure(bytes as f64)));
+    let (bytes, least) = (figure(bytes as f64), figure(floor.over(get)));
+    report.row(&format!("{bytes} bytes | {guard} | {get} | {cost} | {floor} | {least}x"));
 }
