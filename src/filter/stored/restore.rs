@@ -1,4 +1,5 @@
-//! Reading chunks. Memory is asked for at the header, but taken only as the lines arrive.
+//! Reading chunks. Memory is asked for at the header, but each segment is taken only when its
+//! lines begin to arrive.
 
 use super::{Chunk, Damage, Dump, END, PREFIX_SHIFT, dump, end_of_lines, find_line, header};
 use crate::filter::hash::Hash;

@@ -13,20 +13,15 @@ const SLOW_TO_FREE_BYTES: u64 = 16 << 20;
 /// A block this large holds a whole huge page wherever it starts.
 const LARGE_BLOCK_BYTES: usize = 2 * pages::HUGE_PAGE_BYTES;
 const LOOK_EVERY: Duration = Duration::from_millis(100);
+/// Between two huge pages. Moving one takes the process's lock on its mappings, which the server
+/// would never get from a thread that takes it again at once.
+const PAUSE: Duration = Duration::from_micros(50);
 
 enum Job {
     Free(u64, Box<dyn Send>),
-    Watch {
-        start: usize,
-        len: usize,
-    },
-    /// A watched block is about to be filled.
-    Hurry {
-        start: usize,
-    },
-    Forget {
-        start: usize,
-    },
+    Watch { start: usize, len: usize },
+    Hurry { start: usize },
+    Forget { start: usize },
 }
 
 static BEING_FREED: AtomicU64 = AtomicU64::new(0);
@@ -38,41 +33,41 @@ static JOBS: LazyLock<Sender<Job>> = LazyLock::new(|| {
 });
 
 fn work(jobs: &Receiver<Job>) {
-    let mut watched = BTreeMap::new();
+    // By their starts: the lengths of the blocks that are not in use yet, and the pages of the
+    // others that are yet to be moved.
+    let (mut watched, mut moving) = (BTreeMap::new(), BTreeMap::new());
     let can_collapse = pages::can_collapse();
     let mut next_look = Instant::now();
     loop {
-        let wait = if watched.is_empty() {
-            Duration::MAX
-        } else {
-            next_look.saturating_duration_since(Instant::now())
+        let wait = match (moving.is_empty(), watched.is_empty()) {
+            (false, _) => PAUSE,
+            (true, false) => next_look.saturating_duration_since(Instant::now()),
+            (true, true) => Duration::MAX,
         };
         match jobs.recv_timeout(wait) {
             Ok(Job::Free(bytes, value)) => {
                 drop(value);
                 BEING_FREED.fetch_sub(bytes, Relaxed);
             }
-            Ok(Job::Watch { start, len }) if can_collapse => {
-                _ = watched.insert(start, (len, false))
-            }
+            Ok(Job::Watch { start, len }) => watched.extend(can_collapse.then_some((start, len))),
             Ok(Job::Hurry { start }) => {
-                watched.entry(start).and_modify(|(_, is_due)| *is_due = true);
-                next_look = Instant::now();
+                moving.extend(watched.remove(&start).map(|len| (start, pages::huge(start, len))));
             }
-            Ok(Job::Watch { start, .. } | Job::Forget { start }) => _ = watched.remove(&start),
-            // One block a turn, so that a free never waits for more than one.
-            Err(RecvTimeoutError::Timeout) => {
-                match watched
-                    .iter()
-                    .find(|&(&start, &(len, is_due))| is_due || pages::is_in_use(start, len))
-                {
-                    Some((&start, &(len, _))) => {
-                        pages::collapse(start, len);
-                        watched.remove(&start);
-                    }
-                    None => next_look = Instant::now() + LOOK_EVERY,
+            Ok(Job::Forget { start }) => _ = (watched.remove(&start), moving.remove(&start)),
+            Err(RecvTimeoutError::Timeout) => match moving.first_entry() {
+                Some(mut block) => match block.get_mut().next() {
+                    Some(page) => pages::collapse(page),
+                    None => _ = block.remove(),
+                },
+                None => {
+                    watched.retain(|&start, &mut len| {
+                        let is_in_use = pages::is_in_use(start, len);
+                        moving.extend(is_in_use.then(|| (start, pages::huge(start, len))));
+                        !is_in_use
+                    });
+                    next_look = Instant::now() + LOOK_EVERY;
                 }
-            }
+            },
             Err(RecvTimeoutError::Disconnected) => return,
         }
     }

@@ -7,6 +7,7 @@
 //! for a write.
 
 use std::ffi::c_int;
+use std::iter::StepBy;
 use std::ops::Range;
 use std::ptr::{null_mut, without_provenance_mut};
 
@@ -40,8 +41,7 @@ pub fn can_collapse() -> bool {
         && unsafe { advise(&(0..0), MADV_COLLAPSE) }
 }
 
-/// Whether most of the block is resident. Adds fall evenly and a restore ends at the end, so the
-/// last huge page stands for all.
+/// Whether most of the block is resident. Adds fall evenly, so the last huge page stands for all.
 pub fn is_in_use(start: usize, len: usize) -> bool {
     let mut resident = [0_u8; HUGE_PAGE_BYTES / 4096];
     let last = without_provenance_mut(inner(start, len).end - HUGE_PAGE_BYTES);
@@ -53,18 +53,21 @@ pub fn is_in_use(start: usize, len: usize) -> bool {
     resident.iter().filter(|&&page| page & 1 == 1).count() * page_bytes >= HUGE_PAGE_BYTES * 9 / 10
 }
 
-/// Moves a block to huge pages, one at a time so that the server never waits for more than one.
-pub fn collapse(start: usize, len: usize) {
-    for page in inner(start, len).step_by(HUGE_PAGE_BYTES) {
-        let whole = page..page + HUGE_PAGE_BYTES;
-        // SAFETY: none of this advice changes data, even if the block has been freed meanwhile.
-        unsafe {
-            // This undoes `discard`, and has the kernel join the pages again after a fork.
-            advise(&whole, MADV_HUGEPAGE);
-            // The kernel collapses no range that is untouched, or that the server is faulting in.
-            advise(&(page..page + 1), MADV_POPULATE_WRITE);
-            (0..COLLAPSE_TRIES).any(|_| advise(&whole, MADV_COLLAPSE));
-        }
+/// The address of each whole huge page within a block.
+pub fn huge(start: usize, len: usize) -> StepBy<Range<usize>> {
+    inner(start, len).step_by(HUGE_PAGE_BYTES)
+}
+
+/// Makes one huge page of the small ones at an address, whether or not they have been touched.
+pub fn collapse(page: usize) {
+    let whole = page..page + HUGE_PAGE_BYTES;
+    // SAFETY: none of this advice changes data, even if the block has been freed meanwhile.
+    unsafe {
+        // This undoes `discard`, and has the kernel join the pages again after a fork.
+        advise(&whole, MADV_HUGEPAGE);
+        // The kernel collapses no range that is untouched, or that the server is faulting in.
+        advise(&(page..page + 1), MADV_POPULATE_WRITE);
+        (0..COLLAPSE_TRIES).any(|_| advise(&whole, MADV_COLLAPSE));
     }
 }
 
