@@ -6,9 +6,10 @@ use crate::rig::{RATE, Rig, draw, steps};
 use crate::scaled;
 use cacheguard::filter::{Creation, Filter, Generation, Params, Plan, Unlimited, WhenFull};
 use fastbloom::BloomFilter;
+use std::hint::black_box;
 use std::ops::Range;
 use std::time::Instant;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128, xxh3_128_with_seed};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Spelling {
@@ -123,6 +124,15 @@ pub fn against_fastbloom(_: &mut Rig, report: &mut Report) {
         report.row(&format!("{name} | {ours} | {theirs} | {speed_up}"));
         slowest = slowest.max(ours.median());
     }
+    let hashing = alternate(0..rounds(), &[()], |round, ()| {
+        let items = Spelling::Integer.spell(draw(0..ids, 1000, round));
+        let start = Instant::now();
+        for seed in 0..CHECKS as u64 / 1000 {
+            items.iter().for_each(|item| _ = black_box(xxh3_128_with_seed(item, seed)));
+        }
+        [start.elapsed().as_nanos() as f64 / CHECKS as f64]
+    });
     let verdict = report.judge("One check in process", slowest, " ns", Target::Under(100.0));
     report.row(&format!("The slower of the two | | | {verdict}"));
+    report.row(&format!("The hash alone | {} | | |", hashing[0][0]));
 }
