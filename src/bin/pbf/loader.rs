@@ -10,8 +10,8 @@ use cacheguard::guard::ItemRule;
 use indicatif::ProgressBar;
 use redis::Cmd;
 
-/// The weight at which a batch is sent: some 5,000 short ids, a fraction of a millisecond's work.
-const BATCH_WEIGHT: usize = 64 << 10;
+/// The weight at which a batch is sent: some 10,000 short ids, a fraction of a millisecond's work.
+const BATCH_WEIGHT: usize = 128 << 10;
 
 /// The weight of all unsent batches. With thousands of shards, each batch is smaller.
 const TOTAL_WEIGHT: usize = 16 << 20;
