@@ -11,7 +11,7 @@ use std::ops::ControlFlow;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// A layer up to this size stays near the processor, so a line fetched in vain costs little.
-const CACHED_BYTES: u64 = 1 << 20;
+pub(super) const CACHED_BYTES: u64 = 1 << 20;
 
 /// Everything that decides a new generation, and so everything that a replica must be told.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -48,7 +48,7 @@ impl Lines {
     pub fn run_mut(&mut self, len: u32, index: u32) -> &[Line] {
         let segment = &mut self.0[segment(len, index)];
         if segment.is_empty() {
-            *segment = bytemuck::zeroed_slice_box(1 << (index ^ len).ilog2().min(MAX_SEGMENT_LOG));
+            *segment = bytemuck::zeroed_slice_box(segment_len(len, index));
         }
         self.view(len).run(index)
     }
@@ -56,6 +56,11 @@ impl Lines {
     /// The segments that have been allocated.
     pub fn blocks(&self) -> impl Iterator<Item = &[Line]> {
         self.0.iter().map(|segment| &**segment).filter(|segment| !segment.is_empty())
+    }
+
+    /// Indexed as [`place`] says.
+    pub fn segment_addresses(&self) -> impl DoubleEndedIterator<Item = usize> {
+        self.0.iter().map(|segment| segment.as_ptr().addr())
     }
 
     pub fn bytes(&self, len: u32) -> u64 {
@@ -88,6 +93,17 @@ impl<'a> View<'a> {
         let segment = &self.segments[segment(self.len, index)];
         (segment, index as usize & (segment.len() - 1))
     }
+}
+
+/// A line's segment, and its offset in that.
+#[inline(always)]
+pub fn place(len: u32, index: u32) -> (usize, usize) {
+    (segment(len, index), index as usize & (segment_len(len, index) - 1))
+}
+
+#[inline(always)]
+fn segment_len(len: u32, index: u32) -> usize {
+    1 << (index ^ len).ilog2().min(MAX_SEGMENT_LOG)
 }
 
 /// Neither term ever falls as the index rises, and at the end of each segment one of them rises.

@@ -11,6 +11,7 @@
 //! | `sizing` | How many lines a capacity and an error rate need |
 //! | `lines`, `layer`, `cpu` | The bits, and probing them |
 //! | `search`, `stream` | Two ways to overlap the cache misses of many items |
+//! | `trail` | A way to overlap one item's misses with the lookup of its filter |
 //! | `generation`, `adding`, `deleted` | Lookups, adds, growth and deletion |
 //! | `trust`, `rebuild` | When "no" is evidence, and how a filter is replaced |
 //! | `stored` | The bytes of RDB, AOF, DUMP and SCANDUMP |
@@ -32,6 +33,7 @@ mod shard;
 mod sizing;
 pub mod stored;
 mod stream;
+mod trail;
 mod trust;
 
 pub use adding::{Added, Growth, WhenFull};
@@ -39,6 +41,7 @@ pub use generation::{Deletions, Generation, Plan};
 pub use rebuild::{Build, BuildRefusal, Committed};
 pub use shard::{Shard, WrongShard};
 pub use sizing::{MAX_BYTES, MAX_CAPACITY, MAX_EXPANSION, MAX_LAYERS, MIN_RATE, Params, Shape};
+pub use trail::Trails;
 pub use trust::{Doubt, State, Trust};
 
 /// Why a filter cannot be made, or cannot take one more item.

@@ -11,6 +11,7 @@ const KEPT_ANSWERS: usize = 1 << 16;
 
 #[inline]
 pub fn add(call: &Call, module: &mut Module, item: &[u8]) -> Result<(), Error> {
+    module.trails.follow(call.name, item);
     let mut is_new = false;
     let each = |added| is_new = added != Added::Known;
     match add_live(call, module, Some(Options::default()), [item].into_iter(), each)? {
@@ -77,6 +78,7 @@ fn add_live<'a>(
     }
     let filter = &mut key.existing()?.filter;
     filter.check_shard(items.clone())?;
+    module.trails.leave(call.name, &filter.live);
     let report = filter.add(items, WhenFull::Refuse, &call.room(module).for_growth(), each);
     key.watch_build(module);
     Ok(publish(call, &mut key, &report))

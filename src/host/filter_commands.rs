@@ -17,7 +17,7 @@ pub fn execute(call: &Call, module: &mut Module, request: FilterRequest<Str>) ->
         FilterRequest::Reserve(options) => reserve(call, module, options),
         FilterRequest::Add(item) => adds::add(call, module, item),
         FilterRequest::Insert(options, items) => adds::insert(call, module, options, items),
-        FilterRequest::Exists(item) => exists(call, item),
+        FilterRequest::Exists(item) => exists(call, module, item),
         FilterRequest::MExists(items) => mexists(call, items),
         FilterRequest::Card => card(call),
         FilterRequest::Info(field) => info(call, field),
@@ -52,10 +52,12 @@ fn reserve(call: &Call, module: &Module, options: Options) -> Result<(), Error> 
 }
 
 #[inline]
-fn exists(call: &Call, item: &[u8]) -> Result<(), Error> {
+fn exists(call: &Call, module: &mut Module, item: &[u8]) -> Result<(), Error> {
+    module.trails.follow(call.name, item);
     let mut key = call.open(Open::Read)?;
     let Some(Guarded { filter, .. }) = key.whole()? else { return call.reply(&Reply::Bool(false)) };
     filter.check_shard([item].into_iter())?;
+    module.trails.leave(call.name, &filter.live);
     call.reply(&Reply::Bool(filter.live.may_contain(item)))
 }
 

@@ -16,6 +16,7 @@ mod rebuild_commands;
 mod room;
 mod value;
 
+use crate::filter::Trails;
 use crate::guard::Node;
 use crate::protocol::{Command, Error, Request};
 use call::Call;
@@ -39,6 +40,7 @@ struct Module {
     builds: BTreeMap<i32, BTreeSet<Vec<u8>>>,
     /// Where a batch of adds gathers its answers, so that a command allocates nothing.
     answers: Vec<bool>,
+    trails: Trails,
 }
 
 impl Module {
@@ -49,6 +51,7 @@ impl Module {
             clock: Clock::start(),
             builds: BTreeMap::new(),
             answers: Vec::new(),
+            trails: Trails::default(),
         }
     }
 
