@@ -1,7 +1,7 @@
 //! One thread for the work on large blocks that would hold the server: freeing them, and moving
 //! them to huge pages. It starts with the first large filter.
 
-use super::pages;
+use super::pages::{self, LARGE_BLOCK_BYTES};
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -10,8 +10,6 @@ use std::time::{Duration, Instant};
 
 /// Freeing less than this takes about a millisecond at most.
 const SLOW_TO_FREE_BYTES: u64 = 16 << 20;
-/// A block this large holds a whole huge page wherever it starts.
-const LARGE_BLOCK_BYTES: usize = 2 * pages::HUGE_PAGE_BYTES;
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// Between two huge pages. Moving one takes the process's lock on its mappings, which the server
 /// would never get from a thread that takes it again at once.

@@ -11,7 +11,9 @@ use std::iter::StepBy;
 use std::ops::Range;
 use std::ptr::{null_mut, without_provenance_mut};
 
-pub const HUGE_PAGE_BYTES: usize = 2 << 20;
+const HUGE_PAGE_BYTES: usize = 2 << 20;
+/// A block this large holds a whole huge page wherever it starts.
+pub const LARGE_BLOCK_BYTES: usize = 2 * HUGE_PAGE_BYTES;
 const COLLAPSE_TRIES: usize = 4;
 const IS_LINUX: bool = cfg!(target_os = "linux");
 // Linux's numbers, which libc does not name for every target.
@@ -61,6 +63,7 @@ pub fn huge(start: usize, len: usize) -> StepBy<Range<usize>> {
 /// Makes one huge page of the small ones at an address, whether or not they have been touched.
 pub fn collapse(page: usize) {
     let whole = page..page + HUGE_PAGE_BYTES;
+    warm_a_huge_page();
     // SAFETY: none of this advice changes data, even if the block has been freed meanwhile.
     unsafe {
         // This undoes `discard`, and has the kernel join the pages again after a fork.
@@ -69,6 +72,19 @@ pub fn collapse(page: usize) {
         advise(&(page..page + 1), MADV_POPULATE_WRITE);
         (0..COLLAPSE_TRIES).any(|_| advise(&whole, MADV_COLLAPSE));
     }
+}
+
+/// Touches a huge page and frees it, so that it is the next one that the kernel hands out. In a
+/// virtual machine the first touch can take milliseconds, and in a collapse the server would wait.
+fn warm_a_huge_page() {
+    with_mapping(LARGE_BLOCK_BYTES, |start| {
+        let page = inner(start.addr(), LARGE_BLOCK_BYTES);
+        // SAFETY: the page lies within the mapping, which nobody else knows of.
+        unsafe {
+            advise(&page, MADV_HUGEPAGE);
+            start.with_addr(page.start).write_volatile(1);
+        }
+    });
 }
 
 /// Gives a block's pages back now. Otherwise the allocator would have to clear them, on the main
@@ -89,17 +105,20 @@ pub unsafe fn discard(start: usize, len: usize) {
 pub fn system_can_map(bytes: u64) -> bool {
     // The allocator maps more than it is asked for.
     let Ok(len) = usize::try_from(bytes + bytes / 4) else { return false };
-    // SAFETY: the mapping is new, and is removed untouched.
-    len < HUGE_PAGE_BYTES
-        || unsafe {
-            let probe = libc::mmap(
-                null_mut(),
-                len,
-                libc::PROT_READ | libc::PROT_WRITE,
-                libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
-                -1,
-                0,
-            );
-            probe != libc::MAP_FAILED && libc::munmap(probe, len) == 0
+    len < HUGE_PAGE_BYTES || with_mapping(len, |_| {})
+}
+
+/// Lends `work` a new mapping, and says whether the system granted one.
+fn with_mapping(len: usize, work: impl FnOnce(*mut u8)) -> bool {
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+    // SAFETY: the mapping is new, and is not used after `work`.
+    unsafe {
+        let start = libc::mmap(null_mut(), len, access, kind, -1, 0);
+        if start == libc::MAP_FAILED {
+            return false;
         }
+        work(start.cast());
+        libc::munmap(start, len) == 0
+    }
 }
