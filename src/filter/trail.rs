@@ -24,14 +24,14 @@ struct Trail {
 
 /// By the hash of a filter's name.
 pub struct Trails {
-    trails: [Trail; TRAILS],
+    trails: Box<[Trail; TRAILS]>,
     /// Small filters gain nothing, so a run of them is spared the work.
     last_was_large: bool,
 }
 
 impl Default for Trails {
     fn default() -> Self {
-        Self { trails: std::array::from_fn(|_| Trail::default()), last_was_large: false }
+        Self { trails: Box::new(std::array::from_fn(|_| Trail::default())), last_was_large: false }
     }
 }
 
