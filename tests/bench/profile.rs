@@ -1,34 +1,51 @@
 //! Where the server's time goes, by Linux's `perf`: how much of it a module could still save.
 
 use crate::guard::{self, CACHED, FILTER_IDS, NULLS, Reader};
-use crate::meter::{Run, race};
-use crate::report::Report;
+use crate::meter::{Run, race, rounds};
+use crate::report::{Report, count};
 use crate::rig::{OURS, RATE, Rig, draw, filter_key};
 use crate::scaled;
 use crate::wire::Input;
 use std::io::{Read, Write};
 use std::process::{Command, Stdio};
 
+const SMALL: u64 = 100_000;
+
 pub fn shares(_: &mut Rig, report: &mut Report) {
     let rig = &mut Rig::start("");
     guard::prepare_cache(rig);
-    rig.fill(100_000, 100_000);
+    rig.fill(SMALL, SMALL);
+    let held = FILTER_IDS - SMALL * rounds();
+    rig.reserve(OURS, "roomy", RATE, FILTER_IDS);
+    rig.load("roomy", 0..held);
     report.table("Share of server CPU | Module | Redis | Kernel | Libraries | Costliest functions");
     let mut repeat = |name: &str, turn: &dyn Fn(&mut Run)| {
         profile(rig, report, name, |rig| drop(race(rig, 1, &[()], |run, ()| turn(run))));
     };
 
-    for (name, command, size, batch) in [
-        ("MEXISTS, 100,000 ids, present", "PBF.MEXISTS", 100_000, 100),
-        ("MEXISTS, 5 million ids, present", "PBF.MEXISTS", FILTER_IDS, 100),
-        ("MADD, 100,000 ids, present", "PBF.MADD", 100_000, 100),
-        ("EXISTS, 100,000 ids, present", "PBF.EXISTS", 100_000, 1),
+    for (verb, batch, size, kind) in [
+        ("MEXISTS", 100, SMALL, "present"),
+        ("MEXISTS", 100, SMALL, "absent"),
+        ("MEXISTS", 100, FILTER_IDS, "present"),
+        ("MEXISTS", 100, FILTER_IDS, "absent"),
+        ("EXISTS", 1, SMALL, "present"),
+        ("EXISTS", 1, FILTER_IDS, "present"),
     ] {
-        repeat(name, &|run| {
-            let ids = draw(0..size, 50_000 * batch.min(10), run.round);
-            run.time(command, &Input::batches(command, &filter_key(OURS, size), &ids, batch));
+        repeat(&format!("{verb}, {} ids, {kind}", count(size)), &|run| {
+            let (command, first) = (format!("PBF.{verb}"), if kind == "absent" { size } else { 0 });
+            let ids = draw(first..first + size, 50_000 * batch.min(10), run.round);
+            run.time(&command, &Input::batches(&command, &filter_key(OURS, size), &ids, batch));
         });
     }
+    let add = |run: &mut Run, key: &str, first: u64| {
+        let ids: Vec<u64> = (first..first + SMALL).collect();
+        run.time("PBF.ADD", &Input::batches("PBF.ADD", key, &ids, 1));
+    };
+    repeat("ADD, 100,000 ids, new", &|run| {
+        run.rig.reserve(OURS, "emptied", RATE, SMALL);
+        add(run, "emptied", 0);
+    });
+    repeat("ADD, 5 million ids, new", &|run| add(run, "roomy", held + SMALL * run.round));
     for (word, ids) in [("hit", CACHED), ("blocked", guard::INVENTED), ("null", NULLS)] {
         repeat(&format!("GUARD.GET, {word}"), &|run| {
             Reader::Guard.read(run, &draw(ids.clone(), 30_000, run.round));
