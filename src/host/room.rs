@@ -44,12 +44,20 @@ impl<'a> ServerRoom<'a> {
     }
 
     fn fits_under_maxmemory(&self, bytes: u64) -> bool {
+        let being_freed = ffi::bytes_being_freed();
         let Some(memory) = self.ctx.memory() else { return true };
         // A healthy evicting cache is always full, and makes room by itself.
         if memory.evicts {
-            ffi::total_filter_bytes() + bytes <= memory.max_bytes / 2 + self.replaced_bytes
-        } else {
-            memory.used_bytes + bytes <= memory.max_bytes + self.replaced_bytes
+            return ffi::total_filter_bytes() + bytes <= memory.max_bytes / 2 + self.replaced_bytes;
+        }
+        let fits = |used_bytes: u64| used_bytes + bytes <= memory.max_bytes + self.replaced_bytes;
+        match (fits(memory.used_bytes), fits(memory.used_bytes.saturating_sub(being_freed))) {
+            // The answer hangs on how far the frees have come, which only their end tells.
+            (false, true) => {
+                ffi::wait_for_frees();
+                self.ctx.memory().is_none_or(|memory| fits(memory.used_bytes))
+            }
+            (fits_now, _) => fits_now,
         }
     }
 }

@@ -81,11 +81,12 @@ pub fn free_without_stall(bytes: u64, value: impl Send + 'static) {
     }
 }
 
-pub(super) fn bytes_being_freed() -> u64 {
+/// Some of them may have left `used_memory` already.
+pub fn bytes_being_freed() -> u64 {
     BEING_FREED.load(Relaxed)
 }
 
-pub(super) fn wait_for_frees() {
+pub fn wait_for_frees() {
     if bytes_being_freed() > 0 {
         // Jobs run in order, and the receiver wakes when its sender is dropped.
         let (last, done) = mpsc::channel::<()>();

@@ -1,6 +1,6 @@
 //! The running command's view of the server: flags, replies, replication and blocking.
 
-use super::{Str, background, commands, find_api};
+use super::{Str, commands, find_api};
 use crate::filter::Origin;
 use crate::protocol::reply::Payload;
 use crate::protocol::{Error, Reply};
@@ -111,8 +111,7 @@ impl Ctx {
             api!(RedisModule_FreeServerInfo)(null_mut(), info);
             (max_bytes, api!(RedisModule_GetUsedMemoryRatio)())
         };
-        let used_bytes = ((max_bytes as f64 * f64::from(ratio)) as u64)
-            .saturating_sub(background::bytes_being_freed());
+        let used_bytes = (max_bytes as f64 * f64::from(ratio)) as u64;
         Some(Memory { used_bytes, max_bytes, evicts: self.has(raw::REDISMODULE_CTX_FLAGS_EVICT) })
     }
 

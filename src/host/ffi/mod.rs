@@ -25,7 +25,7 @@ mod placeholder_type;
 mod registry;
 mod string;
 
-pub use background::{expect_writes, free_without_stall};
+pub use background::{bytes_being_freed, expect_writes, free_without_stall, wait_for_frees};
 pub use context::Ctx;
 pub use hooks::Info;
 pub use key::{CacheKey, FilterKey, Open, WrongType};

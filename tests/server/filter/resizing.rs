@@ -56,3 +56,18 @@ fn a_build_may_use_the_memory_of_the_one_that_it_replaces() {
         assert!(client.run("PBF.BEGIN f CAPACITY 20000000").starts_with("OOM"));
     }
 }
+
+#[test]
+fn memory_that_is_being_freed_counts_once() {
+    let (_server, mut client) = start("--maxmemory 45mb");
+    for _ in 0..4000 {
+        client.ok("PBF.RESERVE f 0.001 20000000");
+        client.run("DEL f");
+        for _ in 0..5 {
+            let reply = client.run("PBF.RESERVE f 0.001 26000000");
+            assert!(reply.starts_with("OOM"), "{reply}");
+        }
+        client.ok("PBF.RESERVE f 0.001 20000000");
+        client.run("DEL f");
+    }
+}
