@@ -10,12 +10,11 @@ all: module tool
 
 module:
 	@.ci/install libclang
-	cargo rustc --locked --release --lib --no-default-features --crate-type cdylib
+	cargo build --locked --release --package cacheguard-module
 	@if [ "$$(uname)" = Darwin ]; then cp target/release/libcacheguard.dylib "$(MODULE)"; fi
 
 tool:
-	@.ci/install libclang
-	cargo build --locked --release --bin pbf
+	cargo build --locked --release --package cacheguard-pbf
 
 include examples/examples.mk
 include tests/faults.mk
@@ -25,11 +24,11 @@ demo: module
 	cargo run --locked --quiet --example demo
 
 .PHONY: dist test-dist
-DIST = cacheguard-$(shell cargo pkgid | sed 's/.*[\#@]//')-$(shell uname -sm | tr 'A-Z ' 'a-z-')
+DIST = cacheguard-$(shell cargo pkgid --package cacheguard-module | sed 's/.*[\#@]//')-$(shell uname -sm | tr 'A-Z ' 'a-z-')
 
 dist: all
 	rm -rf target/dist && mkdir -p target/dist/$(DIST)
-	git ls-files '*.md' LICENSE Dockerfile docs examples tests/bench | tar -cf - -T - | tar -xf - -C target/dist/$(DIST)
+	git ls-files '*.md' LICENSE Dockerfile docs examples crates/bench crates/client | tar -cf - -T - | tar -xf - -C target/dist/$(DIST)
 	cp "$(MODULE)" target/release/pbf examples/cacheguard.conf target/dist/$(DIST)
 	tar -czf target/dist/$(DIST).tar.gz -C target/dist $(DIST)
 
@@ -43,18 +42,18 @@ run: module
 
 test: module
 	@.ci/install redis postgres openssl
-	cargo test --locked
+	cargo test --locked --workspace
 
 # ONLY=mexists,guard picks sections, SMALL=1 shortens them, PEER_MODULE names RedisBloom's file,
 # and PUBLISH=1 writes the results into docs/benchmarks.md.
 .PHONY: bench bench-db
 bench: all
 	@.ci/install redis
-	cargo bench --locked --no-default-features --bench bench
+	cargo bench --locked --package bench
 
 bench-db: module
 	@.ci/install redis postgres
-	ONLY=db cargo bench --locked --no-default-features --bench bench
+	ONLY=db cargo bench --locked --package bench
 
 .PHONY: test-monitoring
 test-monitoring: module
@@ -66,7 +65,7 @@ test-monitoring: module
 # The ignored tests that have "large" in their path. Each takes up to a gigabyte.
 test-large: module
 	@.ci/install redis
-	cargo test --locked -- --ignored --test-threads 1 --show-output large
+	cargo test --locked --workspace -- --ignored --test-threads 1 --show-output large
 
 # The BF.* names, through the typed helpers of redis-py and node-redis.
 test-aliases: module $(VENV)/installed $(TS)/node_modules/.package-lock.json
@@ -76,8 +75,8 @@ test-aliases: module $(VENV)/installed $(TS)/node_modules/.package-lock.json
 
 lint:
 	@.ci/install libclang
-	cargo fmt --check
-	cargo clippy --locked --all-targets --test '*' --all-features -- -D warnings
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets --test '*' --all-features -- -D warnings
 
 # Under sudo there is usually no cargo on the PATH; then this installs what `make` built.
 install:

@@ -1,15 +1,9 @@
 //! `make demo`: warms a filter on a private server, then reads real and invented ids through it.
 
-#[allow(dead_code)] // The demo only reads.
-#[path = "clients/rust/guarded_cache.rs"]
-mod guarded_cache;
-#[path = "../tests/support/mod.rs"]
-mod support;
-
-use guarded_cache::{Error, GuardedCache};
+use cacheguard::{Error, GuardedCache};
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
-use support::{Client, Server};
+use testkit::{Client, Server, cmd};
 
 /// The stand-in data source has a row for each id from 1 to this.
 const ROWS: u64 = 1_000_000;

@@ -20,7 +20,7 @@ service: all $(VENV)/installed
 	@.ci/install redis postgres
 	cargo run --locked --quiet --example service
 
-test-service: module $(VENV)/installed
+test-service: all $(VENV)/installed
 	@.ci/install redis postgres curl
 	$(EXAMPLE_TESTS) service::
 

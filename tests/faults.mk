@@ -7,7 +7,7 @@ test-matrix: module
 	@.ci/install libclang postgres openssl
 	for name in $(SERVERS); do \
 		echo "=== $$name" && server=$$(.ci/server $$name) && \
-		REDIS_SERVER=$$server cargo test --locked --test server --test tool || exit; \
+		REDIS_SERVER=$$server cargo test --locked --workspace --test server --test tool || exit; \
 	done
 
 # Needs a server whose malloc valgrind can replace, as Debian's is. Each server writes a log, and
@@ -21,17 +21,16 @@ test-valgrind: module
 
 # Optimized, but with overflow checks still on.
 sim:
-	@.ci/install libclang
-	SIM_STEPS=$${SIM_STEPS:-100000000} cargo test --locked --test simulation \
-		--config profile.dev.package.cacheguard.opt-level=3 the_promises -- --nocapture
+	SIM_STEPS=$${SIM_STEPS:-100000000} cargo test --locked --package cacheguard-core --test simulation \
+		--config profile.dev.package.cacheguard-core.opt-level=3 the_promises -- --nocapture
 
 sim-mutants:
-	tests/simulation/mutants
+	crates/core/tests/simulation/mutants
 
 soak: module
 	@.ci/install redis postgres
 	cargo test --locked --test soak -- --nocapture
 
 fuzz:
-	@.ci/install libclang g++
+	@.ci/install g++
 	tests/fuzz/run

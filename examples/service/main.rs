@@ -1,10 +1,6 @@
 //! `make service`: runs the example service until Ctrl-C.
 
-mod stack;
-#[path = "../../tests/support/mod.rs"]
-mod support;
-
-use stack::{ROWS, Stack};
+use testkit::service::{ROWS, Stack};
 
 const PBF: &str = "target/release/pbf";
 

@@ -3,8 +3,8 @@
 use super::Module;
 use super::call::Call;
 use super::ffi::{FilterKey, Open, Str};
-use crate::filter::{AddReport, Added, Creation, Origin, Refusal, WhenFull};
-use crate::protocol::{Error, Options, Reply};
+use cacheguard_core::filter::{AddReport, Added, Creation, Origin, Refusal, WhenFull};
+use cacheguard_core::protocol::{Error, Options, Reply};
 
 /// The scratch list of answers keeps no more than this between commands.
 const KEPT_ANSWERS: usize = 1 << 16;

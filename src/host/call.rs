@@ -4,9 +4,9 @@ use super::Module;
 use super::ffi::{Ctx, FilterKey, Open, OwnedStr, Str, WrongType};
 use super::room::ServerRoom;
 use super::value::Value;
-use crate::filter::{AddReport, Creation, Filter, Generation, Origin, Shard};
-use crate::guard::Guarded;
-use crate::protocol::{Apply, Command, Error, Reply, Target};
+use cacheguard_core::filter::{AddReport, Creation, Filter, Generation, Origin, Shard};
+use cacheguard_core::guard::Guarded;
+use cacheguard_core::protocol::{Apply, Command, Error, Reply, Target};
 
 pub struct Call<'a> {
     pub ctx: &'a Ctx,

@@ -1,8 +1,8 @@
 //! The module's configs: `cacheguard.NAME`.
 
 use super::Module;
-use crate::filter::{MAX_BYTES, MAX_CAPACITY, MAX_EXPANSION, Params};
-use crate::guard::Setting;
+use cacheguard_core::filter::{MAX_BYTES, MAX_CAPACITY, MAX_EXPANSION, Params};
+use cacheguard_core::guard::Setting;
 
 /// The configs that are not defaults of a filter's settings.
 pub struct Config {

@@ -2,8 +2,8 @@
 
 use super::ffi::{self, Ctx, Info};
 use super::{Module, rebuild_commands};
-use crate::filter::{Doubt, State};
-use crate::guard::{BreakerState, Counter, Stats};
+use cacheguard_core::filter::{Doubt, State};
+use cacheguard_core::guard::{BreakerState, Counter, Stats};
 
 /// Redis can lose acknowledged writes in a failover, so trust and tokens last for one tenure.
 pub fn role_changed(ctx: &Ctx, module: &mut Module) {

@@ -4,10 +4,10 @@ use super::call::Call;
 use super::ffi::{Open, SLOT_BYTES, Str};
 use super::value::Value;
 use super::{Module, adds, rebuild_commands};
-use crate::filter::stored::{Chunk, Progress};
-use crate::filter::{Creation, Doubt, Filter, Generation, Origin, WhenFull};
-use crate::guard::Guarded;
-use crate::protocol::{
+use cacheguard_core::filter::stored::{Chunk, Progress};
+use cacheguard_core::filter::{Creation, Doubt, Filter, Generation, Origin, WhenFull};
+use cacheguard_core::guard::Guarded;
+use cacheguard_core::protocol::{
     Apply, Enforce, Error, FilterRequest, InfoField, Items, Options, Reply, Target, lines, reply,
 };
 

@@ -3,10 +3,12 @@
 use super::call::Call;
 use super::ffi::{self, CacheKey, Ctx, FilterKey, Open, Str, WrongType};
 use super::{Clock, MODULE, Module};
-use crate::filter::{AddReport, Origin, Room};
-use crate::guard::{Answer, Entry, Fill, Gate, Placeholder, Setting, Surroundings, Token};
-use crate::protocol::reply::{self, quoted};
-use crate::protocol::{Apply, Error, GuardAction, Reply};
+use cacheguard_core::filter::{AddReport, Origin, Room};
+use cacheguard_core::guard::{
+    Answer, Entry, Fill, Gate, Placeholder, Setting, Surroundings, Token,
+};
+use cacheguard_core::protocol::reply::{self, quoted};
+use cacheguard_core::protocol::{Apply, Error, GuardAction, Reply};
 
 struct Server<'a>(&'a Ctx, Clock);
 

@@ -16,9 +16,9 @@ mod rebuild_commands;
 mod room;
 mod value;
 
-use crate::filter::Trails;
-use crate::guard::Node;
-use crate::protocol::{Command, Error, Request};
+use cacheguard_core::filter::Trails;
+use cacheguard_core::guard::Node;
+use cacheguard_core::protocol::{Command, Error, Request};
 use call::Call;
 use clock::Clock;
 use config::Config;

@@ -3,9 +3,11 @@
 use super::Module;
 use super::call::Call;
 use super::ffi::{self, Ctx, Open, OwnedStr};
-use crate::filter::{Build, Committed, Creation, Filter, Generation, Origin, Params, Shard};
-use crate::protocol::reply::quoted;
-use crate::protocol::{Apply, Command, Error, Options, Reply};
+use cacheguard_core::filter::{
+    Build, Committed, Creation, Filter, Generation, Origin, Params, Shard,
+};
+use cacheguard_core::protocol::reply::quoted;
+use cacheguard_core::protocol::{Apply, Command, Error, Options, Reply};
 
 pub fn begin(call: &Call, module: &mut Module, options: Options) -> Result<(), Error> {
     let mut key = call.open(Open::Change)?;

@@ -2,7 +2,7 @@
 //! kills the server when it fails.
 
 use super::ffi::{self, Ctx};
-use crate::filter::{Generation, Origin, Params, Plan, Refusal, Room};
+use cacheguard_core::filter::{Generation, Origin, Params, Plan, Refusal, Room};
 use std::cell::Cell;
 
 pub struct ServerRoom<'a> {

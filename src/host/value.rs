@@ -1,9 +1,9 @@
 //! What a filter's key holds.
 
 use super::ffi::{expect_writes, system_can_map};
-use crate::filter::stored::{Chunk, Damage, Dump, Progress, Restore};
-use crate::filter::{Doubt, Filter, Generation, Refusal, Room};
-use crate::guard::{Guarded, Settings};
+use cacheguard_core::filter::stored::{Chunk, Damage, Dump, Progress, Restore};
+use cacheguard_core::filter::{Doubt, Filter, Generation, Refusal, Room};
+use cacheguard_core::guard::{Guarded, Settings};
 
 pub enum Value {
     Whole(Guarded),

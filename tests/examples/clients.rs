@@ -1,10 +1,10 @@
 //! One scenario for every client example, with and without shards, in each protocol it speaks.
 
 use crate::driver::Driver;
-use crate::guarded_cache::shard_of;
 use crate::stack;
-use crate::support::{Client, Server, wait_until};
+use cacheguard::shard_of;
 use std::process::Command;
+use testkit::{Client, Server, wait_until};
 
 #[test]
 fn rust() {

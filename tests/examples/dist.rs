@@ -1,8 +1,8 @@
 //! The archive of `make dist`, unpacked outside the checkout.
 
-use crate::support::{Server, manual};
 use std::fs;
 use std::process::Command;
+use testkit::{Server, manual};
 
 #[test]
 fn runs_the_first_run_with_the_sample_config() {

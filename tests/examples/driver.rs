@@ -5,7 +5,7 @@
 //! row, `none` or `fail`. Then it prints the outcome: `found ROW`, `absent`, `later`, `done`,
 //! `error ...` or a shard.
 
-use crate::guarded_cache::{Error, GuardedCache, shard_of};
+use cacheguard::{Error, GuardedCache, shard_of};
 use std::io::{BufRead, BufReader, PipeReader, PipeWriter, Write, pipe};
 use std::process::{Child, Command};
 use std::sync::mpsc::{Receiver, channel};

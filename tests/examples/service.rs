@@ -1,7 +1,7 @@
 //! The example service, over HTTP.
 
-use crate::stack::{ROWS, Stack, python};
 use std::process::Command;
+use testkit::service::{ROWS, Stack, python};
 
 impl Stack {
     /// The status, and the body of a success.
@@ -27,7 +27,7 @@ impl Stack {
 
 #[test]
 fn serves_every_write_and_keeps_a_flood_from_the_database() {
-    let mut stack = Stack::start(env!("CARGO_BIN_EXE_pbf").as_ref());
+    let mut stack = Stack::start(&testkit::root().join("target/release/pbf"));
     for path in ["/users/7", "/users/7", "/users/007"] {
         assert_eq!(stack.http("GET", path, ""), r#"200 {"id": 7, "name": "user 7"}"#);
     }

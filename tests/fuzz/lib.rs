@@ -1,13 +1,11 @@
 //! Runs the checks of the property tests under libFuzzer.
 
-#[path = "../parsers/checks/mod.rs"]
-pub mod checks;
 
-/// Makes a fuzz target of one file in `tests/parsers/checks`.
+/// Makes a fuzz target of one file in `testkit::parsers`.
 #[macro_export]
 macro_rules! target {
     ($name:ident) => {
-        use $crate::checks::$name::{check, seeds};
+        use testkit::parsers::$name::{check, seeds};
         libfuzzer_sys::fuzz_target!(init: $crate::plant(seeds()), |input: &[u8]| {
             check(input);
         });

@@ -1,16 +1,13 @@
 //! `examples/prometheus` with the real exporter and promtool: `make test-monitoring`.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use support::guard::*;
-use support::{Server, free_port, poll};
+use testkit::guard::*;
+use testkit::{Server, free_port, poll};
 
 const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/prometheus");
 
@@ -124,7 +121,7 @@ fn a_cluster_node_publishes_its_own_filters_and_skips_the_others() {
     let mut guard = Guard::on(&server);
     let slot = guard.run("CLUSTER KEYSLOT f");
     guard.ok(&format!("CLUSTER ADDSLOTS {slot}"));
-    support::wait_until("the slot is served", || guard.run("PBF.ADD f 1") == "1");
+    testkit::wait_until("the slot is served", || guard.run("PBF.ADD f 1") == "1");
     let scrape = Exporter::watch(&server).scrape();
     assert_eq!(figure(&scrape, "filter_items:f"), Some(1.0));
     assert_eq!(figure(&scrape, "filter_missing:{gone:1}"), None);

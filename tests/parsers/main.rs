@@ -1,13 +1,11 @@
 //! Seeded property tests of the module's parsers: valid inputs, damaged in a few places.
 
-mod checks;
-
-use cacheguard::filter::stored::{Chunk, Damage};
-use checks::{arguments, chunks, lines, stored};
+use cacheguard_core::filter::stored::{Chunk, Damage};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use std::cell::Cell;
+use testkit::parsers::{arguments, chunks, lines, stored};
 
 const CASES: u32 = 20_000;
 
@@ -104,7 +102,7 @@ fn whole_dumps_are_accepted() {
 #[test]
 fn every_command_has_a_seed_that_is_accepted() {
     let accepted: Vec<_> = arguments::seeds().into_iter().filter(|s| arguments::check(s)).collect();
-    for (index, spec) in cacheguard::protocol::commands::TABLE.iter().enumerate() {
+    for (index, spec) in cacheguard_core::protocol::commands::TABLE.iter().enumerate() {
         assert!(accepted.iter().any(|seed| usize::from(seed[0]) == index), "{:?}", spec.name);
     }
 }

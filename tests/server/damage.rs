@@ -1,11 +1,9 @@
 //! Cut, altered and oversized payloads. Each server has little address space, so one that believed
 //! a stored length would die of it.
 
-#[path = "../parsers/checks/forge.rs"]
-mod forge;
-
-use crate::cmd;
-use crate::support::{Client, Server, module_path};
+use testkit::cmd;
+use testkit::parsers::forge;
+use testkit::{Client, Server, module_path};
 
 const ADDRESS_SPACE_KIB: u64 = 2 << 20;
 const LINES_PER_MIB: u32 = 1 << 14;

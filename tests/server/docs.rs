@@ -1,10 +1,10 @@
 //! The README and the manual say what a live server does.
 
-use crate::support::client::words;
-use crate::support::{Client, Reply, Server, manual};
 use redis::Value;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
+use testkit::client::words;
+use testkit::{Client, Reply, Server, manual};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 

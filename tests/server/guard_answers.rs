@@ -1,10 +1,10 @@
 //! What GUARD.GET answers, in which order of precedence, and what a read leaves untouched.
 
-use crate::cmd;
-use crate::support::client::words;
-use crate::support::guard::*;
-use crate::support::{Reply, Server};
 use redis::Value;
+use testkit::client::words;
+use testkit::cmd;
+use testkit::guard::*;
+use testkit::{Reply, Server};
 
 /// Gives each answer but `MISS` an item: the last load that `max-loads` allows is in flight.
 fn one_of_each(server: &Server) -> (Guard, [(String, &'static str); 6]) {

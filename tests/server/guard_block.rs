@@ -1,9 +1,9 @@
 //! Waiting for another caller's load: `BLOCK`, and the hint that comes with `BUSY`.
 
-use crate::cmd;
-use crate::support::guard::*;
-use crate::support::{Server, wait_until};
 use std::collections::HashSet;
+use testkit::cmd;
+use testkit::guard::*;
+use testkit::{Server, wait_until};
 
 fn await_parked(guard: &mut Guard, count: usize) {
     wait_until("so many callers wait", || {
@@ -212,7 +212,7 @@ fn a_failover_releases_the_waiters() {
     loader.ok("FAILOVER");
     for waiter in &mut waiters {
         // The server itself sends the error and hangs up; it may also just hang up.
-        let answer = waiter.0.0.recv_response().map(|value| crate::support::Reply(value).text());
+        let answer = waiter.0.0.recv_response().map(|value| testkit::Reply(value).text());
         assert!(answer.as_ref().map_or(true, |text| text.starts_with("UNBLOCKED")), "{answer:?}");
     }
     let mut promoted = Guard::on(&replica);

@@ -1,8 +1,8 @@
 //! The circuit breaker.
 
-use crate::support::guard::*;
-use crate::support::{Server, wait_until};
 use std::ops::Range;
+use testkit::guard::*;
+use testkit::{Server, wait_until};
 
 const BREAKER: &str = "breaker-percent 50 breaker-open-ms 600000 lease-ms 600000";
 

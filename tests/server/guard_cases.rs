@@ -1,9 +1,9 @@
 //! Faults that users of other cache libraries have met, restated for the guard.
 
-use crate::support::guard::*;
-use crate::support::{Server, wait_until};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
+use testkit::guard::*;
+use testkit::{Server, wait_until};
 
 #[test]
 fn g1_a_fill_that_began_before_an_invalidation_is_refused() {

@@ -1,7 +1,7 @@
 //! A wrong argument or type gets an error that names the cause, and changes nothing.
 
-use crate::support::Server;
-use crate::support::guard::*;
+use testkit::Server;
+use testkit::guard::*;
 
 /// Checks each `(line, part of its error)`. `$t` stands for the live token of `k:1`.
 fn assert_refused(prepare: &[&str], cases: &[(String, &str)]) {

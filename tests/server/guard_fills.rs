@@ -1,9 +1,9 @@
 //! Tokens, and what GUARD.SET, NULL and FAIL do with them.
 
-use crate::cmd;
-use crate::support::guard::*;
-use crate::support::{Server, wait_until};
 use std::collections::HashSet;
+use testkit::cmd;
+use testkit::guard::*;
+use testkit::{Server, wait_until};
 
 #[track_caller]
 fn assert_void(guard: &mut Guard, id: u32, token: &str) {

@@ -1,8 +1,8 @@
 //! `load-rate` and `max-loads`: what reaches the database, whatever ids arrive.
 
-use crate::support::guard::*;
-use crate::support::{Server, wait_until};
 use std::time::{Duration, Instant};
+use testkit::guard::*;
+use testkit::{Server, wait_until};
 
 /// Floods with random UUIDs, confirming a null for each miss. Gives the time before and after
 /// each miss, and calls `between` after each batch.

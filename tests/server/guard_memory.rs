@@ -1,8 +1,8 @@
 //! What a placeholder and a filter cost.
 
-use crate::support::guard::*;
-use crate::support::{Server, wait_until};
 use std::ops::Range;
+use testkit::guard::*;
+use testkit::{Server, wait_until};
 
 /// Far enough past a doubling of the server's tables that the old ones have been freed.
 const KEYS: u32 = 110_000;

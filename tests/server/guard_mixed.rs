@@ -1,8 +1,8 @@
 //! One seeded run of everything at once, held against the client's own books and a replica.
 
-use crate::support::Server;
-use crate::support::guard::*;
 use std::collections::HashMap;
+use testkit::Server;
+use testkit::guard::*;
 
 const ANSWERS: [&str; 7] = ["hit", "null", "blocked", "invalid", "miss", "busy", "shed"];
 
@@ -122,7 +122,7 @@ fn guard_commands_replicate_from_a_script() {
         else redis.call('GUARD.NULL', 'f', id, 'k:' .. id, token) end
         if id % 3 == 1 then redis.call('GUARD.ADD', 'f', id, 'k:' .. id) end
     end";
-    assert_eq!(guard.send(&crate::cmd!("EVAL", script, 0)).text(), "nil");
+    assert_eq!(guard.send(&testkit::cmd!("EVAL", script, 0)).text(), "nil");
     assert_eq!([guard.run("DBSIZE"), guard.stat("layers")], ["4001", "2"]);
     replica.catch_up_with(&primary);
     assert_eq!(replica.client().run("DEBUG DIGEST"), guard.run("DEBUG DIGEST"));

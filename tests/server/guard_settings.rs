@@ -1,7 +1,7 @@
 //! GUARD.CONFIG and the module configs behind it.
 
-use crate::support::guard::*;
-use crate::support::{Server, wait_until};
+use testkit::guard::*;
+use testkit::{Server, wait_until};
 
 /// Each setting that has a module config, its default, and another value.
 const SHARED: [(&str, &str, &str); 10] = [

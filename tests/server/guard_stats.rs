@@ -1,10 +1,10 @@
 //! What an operator sees: GUARD.STATS, GUARD.LOG, INFO, the advice, and the audit behind them.
 
-use crate::support::client::words;
-use crate::support::guard::*;
-use crate::support::{Reply, Server};
 use redis::Value;
 use std::time::Instant;
+use testkit::client::words;
+use testkit::guard::*;
+use testkit::{Reply, Server};
 
 type Log = Vec<(i64, String, String)>;
 

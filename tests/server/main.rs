@@ -1,8 +1,5 @@
 //! The module on real servers, one file a topic.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 #[cfg(target_os = "linux")] // It needs `ulimit -v`.
 mod damage;
 mod docs;

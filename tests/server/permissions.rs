@@ -1,7 +1,7 @@
 //! No command of the module gets past an ACL, and the internal ones check their input.
 
-use crate::support::Server;
-use crate::support::guard::*;
+use testkit::Server;
+use testkit::guard::*;
 
 /// A well-formed use of every command, and whether it is one that writes.
 const USES: [(&str, bool); 26] = [
@@ -74,7 +74,7 @@ fn assert_rights(rules: &str, is_allowed: impl Fn(&str, bool) -> bool) {
         if is_refused {
             let words: Vec<&str> = line.split(' ').collect();
             let reply =
-                user.send(&crate::cmd!("EVAL", "return redis.call(unpack(ARGV))", 0, words));
+                user.send(&testkit::cmd!("EVAL", "return redis.call(unpack(ARGV))", 0, words));
             let reply = reply.text();
             assert!(reply.contains("user") || reply.contains("User"), "{line} gave {reply}");
         }
@@ -147,7 +147,7 @@ fn a_read_only_script_cannot_write() {
     for (line, writes) in uses {
         let words: Vec<&str> = line.split(' ').collect();
         let reply =
-            admin.send(&crate::cmd!("EVAL_RO", "return redis.call(unpack(ARGV))", 0, words));
+            admin.send(&testkit::cmd!("EVAL_RO", "return redis.call(unpack(ARGV))", 0, words));
         assert_eq!(reply.text().contains("Write commands are not allowed"), writes, "{line}");
     }
     assert_eq!(admin.fingerprint(), before);

@@ -1,9 +1,9 @@
 //! Seeded runs of commands in no sensible order, on a few keys that they fight over. Whatever they
 //! are answered, the replica and the AOF must end with the primary's data.
 
-use crate::cmd;
-use crate::support::{Client, Server, wait_until};
 use fastrand::Rng;
+use testkit::cmd;
+use testkit::{Client, Server, wait_until};
 
 /// `k` is a key, `i` an item, `n` a small number, `b` the newest build id and `t` the newest token.
 const COMMANDS: &str = "\

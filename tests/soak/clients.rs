@@ -1,11 +1,11 @@
 //! The application: readers, writers and a rebuilder, which follow the primary and retry.
 //! The sleeps pace the traffic and widen its races; nothing waits on them for a result.
 
-use crate::cmd;
 use crate::ledger::{DELETED, Ledger, UNBORN};
 use redis::{Cmd, FromRedisValue};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
+use testkit::cmd;
 
 pub const FILTER: &str = "rows";
 const FIRST_ROWS: i64 = 2000;

@@ -1,11 +1,11 @@
 //! The faults. Each one checks that it really happened.
 
 use crate::clients::FILTER;
-use crate::cmd;
 use crate::pair::{Pair, restart};
-use crate::support::{Client, wait_until};
 use std::thread::sleep;
 use std::time::Duration;
+use testkit::cmd;
+use testkit::{Client, wait_until};
 
 /// Long enough for the clients to do some of everything.
 const A_WHILE: Duration = Duration::from_millis(300);

@@ -7,15 +7,13 @@ mod clients;
 mod faults;
 mod ledger;
 mod pair;
-#[path = "../support/mod.rs"]
-mod support;
 
 use clients::App;
 use ledger::Ledger;
 use pair::Pair;
 use std::thread;
 use std::time::{Duration, Instant};
-use support::Postgres;
+use testkit::Postgres;
 
 const READERS: u64 = 6;
 const WRITERS: u64 = 2;

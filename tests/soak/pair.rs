@@ -2,7 +2,7 @@
 
 use crate::clients::FILTER;
 use crate::ledger::{Ledger, TTL_SECONDS};
-use crate::support::{Client, Server, wait_until};
+use testkit::{Client, Server, wait_until};
 
 /// Buffers that a server keeps once it has had clients, replicas and keys. A leak of one small
 /// allocation a load would pass it within a round.

@@ -2,8 +2,8 @@
 
 use super::{Ctx, OK, Str, check, shield};
 use crate::host::{execute, guard_commands};
-use crate::protocol::Error;
-use crate::protocol::commands::{Access, Arg, ArgKind, Spec, TABLE};
+use cacheguard_core::protocol::Error;
+use cacheguard_core::protocol::commands::{Access, Arg, ArgKind, Spec, TABLE};
 use redis_module::raw;
 use std::ffi::{CStr, CString, c_int};
 use std::mem::zeroed;
@@ -80,7 +80,7 @@ pub fn register(ctx: &Ctx, with_aliases: bool) -> Result<(), String> {
         }
     }
     #[cfg(feature = "panic-probe")]
-    create(ctx, c"pbf.panic", crate::protocol::Command::Card.spec(), panic_probe)?;
+    create(ctx, c"pbf.panic", cacheguard_core::protocol::Command::Card.spec(), panic_probe)?;
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use super::{Ctx, ERR, OK, OwnedStr, Str, check};
 use crate::host::MODULE;
 use crate::host::config::{self, Field, Kind};
-use crate::protocol::parse_rate;
+use cacheguard_core::protocol::parse_rate;
 use redis_module::raw;
 use std::cell::RefCell;
 use std::ffi::{CString, c_char, c_int, c_void};

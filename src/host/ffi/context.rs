@@ -1,9 +1,9 @@
 //! The running command's view of the server: flags, replies, replication and blocking.
 
 use super::{Str, commands, find_api};
-use crate::filter::Origin;
-use crate::protocol::reply::Payload;
-use crate::protocol::{Error, Reply};
+use cacheguard_core::filter::Origin;
+use cacheguard_core::protocol::reply::Payload;
+use cacheguard_core::protocol::{Error, Reply};
 use redis_module::{RedisLockIndicator, raw};
 use std::ffi::{CStr, CString, c_int, c_long, c_void};
 use std::ptr::null_mut;

@@ -2,12 +2,12 @@
 
 use super::registry::{SLOT_BYTES, Slot};
 use super::{Ctx, Str, background, free_without_stall, shield, warn};
-use crate::filter::Doubt;
-use crate::filter::stored::{Chunk, Damage, Progress, VERSION};
 use crate::host::MODULE;
 use crate::host::room::ServerRoom;
 use crate::host::value::Value;
-use crate::protocol::{Command, Error};
+use cacheguard_core::filter::Doubt;
+use cacheguard_core::filter::stored::{Chunk, Damage, Progress, VERSION};
+use cacheguard_core::protocol::{Command, Error};
 use redis_module::raw;
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::{NonNull, null_mut};

@@ -3,10 +3,10 @@
 use super::context::replicated;
 use super::registry::{self, Slot};
 use super::{Ctx, Str, filter_type, placeholder_type, set_options};
-use crate::guard::{Entry, Guarded, Placeholder};
 use crate::host::Module;
 use crate::host::value::Value;
-use crate::protocol::{Command, Error};
+use cacheguard_core::guard::{Entry, Guarded, Placeholder};
+use cacheguard_core::protocol::{Command, Error};
 use redis_module::raw;
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::{NonNull, null_mut};

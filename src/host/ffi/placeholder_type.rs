@@ -6,9 +6,9 @@
 
 use super::Ctx;
 use super::filter_type::{create_type, no_methods};
-use crate::filter::stored::VERSION;
-use crate::guard::{Lease, Placeholder};
-use crate::protocol::Command;
+use cacheguard_core::filter::stored::VERSION;
+use cacheguard_core::guard::{Lease, Placeholder};
+use cacheguard_core::protocol::Command;
 use redis_module::raw;
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::{dangling_mut, null_mut};

@@ -1,8 +1,8 @@
 //! Any bytes are an item or a key, and a wrong argument gets an error that changes nothing.
 
 use super::helpers::{AOF, Steps, assert_in_step, restart, start};
-use crate::cmd;
-use crate::support::Client;
+use testkit::Client;
+use testkit::cmd;
 
 /// Requires each `command => cause` to fail and to leave the data and the replication stream alone.
 #[track_caller]

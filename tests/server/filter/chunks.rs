@@ -1,8 +1,8 @@
 //! `PBF.SCANDUMP` and `PBF.LOADCHUNK`: a dump restores whole or fails clearly.
 
 use super::helpers::{AOF, AOF_OF_COMMANDS, Chunk, Steps, assert_in_step, restart, start};
-use crate::support::Client;
 use std::ops::Range;
+use testkit::Client;
 
 const MEMBERS: Range<u64> = 0..5000;
 

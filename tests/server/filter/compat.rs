@@ -1,10 +1,10 @@
 //! The commands that follow RedisBloom's, down to the type of each reply in both protocols.
 
 use super::helpers::{Steps, start};
-use crate::cmd;
-use crate::support::client::words;
-use crate::support::{Client, Server};
 use redis::Value;
+use testkit::client::words;
+use testkit::cmd;
+use testkit::{Client, Server};
 
 /// A reply with its types, marked as on the wire.
 fn typed(value: &Value) -> String {

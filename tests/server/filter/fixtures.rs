@@ -4,11 +4,11 @@
 
 use super::helpers::{AOF, AOF_OF_COMMANDS, Steps, restart, start};
 use super::sample::{self, FILTERS, PLACEHOLDERS};
-use crate::cmd;
-use crate::support::{Client, Server, module_path};
-use cacheguard::filter::stored::VERSION;
+use cacheguard_core::filter::stored::VERSION;
 use std::fs;
 use std::path::{Path, PathBuf};
+use testkit::cmd;
+use testkit::{Client, Server, module_path};
 
 fn folder(version: u8) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/format-{version}"))

@@ -1,8 +1,8 @@
 //! Steps that the filter's tests share. An id is a number, sent in decimal.
 
-use crate::cmd;
-use crate::support::{Client, Reply, Server, wait_until};
 use std::ops::Range;
+use testkit::cmd;
+use testkit::{Client, Reply, Server, wait_until};
 
 /// A cursor and its bytes, as `PBF.SCANDUMP` gives them.
 pub type Chunk = (i64, Vec<u8>);
@@ -43,7 +43,7 @@ pub trait Steps {
     /// Runs a command that must fail with an error that contains `cause`.
     #[track_caller]
     fn refused(&mut self, line: &str, cause: &str) {
-        let reply = self.client().send(&crate::support::client::words(line));
+        let reply = self.client().send(&testkit::client::words(line));
         assert!(is_error(&reply), "{line} gave {}", reply.text());
         assert!(reply.text().contains(cause), "{line} gave {}, not {cause}", reply.text());
     }

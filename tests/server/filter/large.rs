@@ -1,7 +1,7 @@
 //! Filters of hundreds of megabytes. `make test-large` runs these.
 
 use super::helpers::{Steps, assert_in_step, restart, start, strangers};
-use crate::support::{Server, wait_until};
+use testkit::{Server, wait_until};
 
 #[test]
 #[ignore = "large"]

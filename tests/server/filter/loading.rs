@@ -2,10 +2,10 @@
 
 use super::helpers::{Steps, restart, start};
 use super::sample;
-use crate::support::{Client, Reply, Server, module_path};
 use redis::Value;
 use std::collections::HashMap;
 use std::process::{Command, Stdio};
+use testkit::{Client, Reply, Server, module_path};
 
 #[test]
 fn module_load_gives_a_working_module_that_cannot_be_unloaded() {
@@ -143,8 +143,8 @@ fn every_command_has_docs_in_both_protocols() {
 
 /// Builds the module with a command that panics, and gives the file.
 fn module_with_panic_probe() -> String {
-    let arguments = "rustc --locked --quiet --lib --no-default-features --features panic-probe \
-                     --crate-type cdylib --message-format json-render-diagnostics";
+    let arguments = "build --locked --quiet --lib --features panic-probe \
+                     --message-format json-render-diagnostics";
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(arguments.split_whitespace()).current_dir(env!("CARGO_MANIFEST_DIR"));
     let output = cargo.stderr(Stdio::inherit()).output().expect("cargo runs");

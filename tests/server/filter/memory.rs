@@ -1,7 +1,7 @@
 //! Memory: Redis accounts for it, limits are checked before it is taken, and it comes back.
 
 use super::helpers::{Steps, start};
-use crate::support::{Client, wait_until};
+use testkit::{Client, wait_until};
 
 const MB: u64 = 1 << 20;
 
@@ -113,7 +113,7 @@ fn a_restore_that_does_not_fit_is_refused() {
     for limit in ["maxmemory 20mb", "maxmemory 0 cacheguard.max-filter-bytes 1mb"] {
         client.ok(&format!("CONFIG SET {limit}"));
         assert!(client.load_chunk("g", &first).contains("max"), "under {limit}");
-        assert!(client.send(&crate::cmd!("RESTORE", "g", 0, payload)).text().starts_with("ERR"));
+        assert!(client.send(&testkit::cmd!("RESTORE", "g", 0, payload)).text().starts_with("ERR"));
         client.play("EXISTS g => 0");
     }
 }
@@ -141,7 +141,7 @@ fn on_a_full_lru_cache_filters_are_made_and_grow_up_to_half_of_maxmemory() {
         let evicted: u64 = client.info("stats", "evicted_keys");
         while client.info::<u64>("stats", "evicted_keys") == evicted {
             let key = format!("value:{}", values.next().unwrap());
-            client.send(&crate::cmd!("SETEX", key, 1000, vec![0u8; 30_000]));
+            client.send(&testkit::cmd!("SETEX", key, 1000, vec![0u8; 30_000]));
         }
     };
     fill(&mut client);

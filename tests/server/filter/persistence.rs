@@ -2,9 +2,9 @@
 
 use super::helpers::{AOF, AOF_OF_COMMANDS, Steps, restart, start};
 use super::sample::{self, FILTERS, PLACEHOLDERS};
-use crate::cmd;
-use crate::support::{Client, Server};
 use std::collections::HashSet;
+use testkit::cmd;
+use testkit::{Client, Server};
 
 /// Requires the sample to come through `road` with the same digest and the same answers.
 #[track_caller]

@@ -2,7 +2,7 @@
 //! can be fixed; a server draws its own.
 
 use super::helpers::{Steps, binomial_bound, start, strangers};
-use cacheguard::filter::{
+use cacheguard_core::filter::{
     Creation, Filter, Generation, MAX_LAYERS, Params, Plan, Unlimited, WhenFull,
 };
 use std::io::Write;

@@ -1,9 +1,9 @@
 //! Bulk loads, and replacing a filter under traffic: `LOAD`, `BEGIN`, `COMMIT`, `ABORT`, `SHARD`.
 
 use super::helpers::{Steps, assert_in_step, start};
-use crate::cmd;
-use crate::support::{Client, wait_until};
 use std::sync::atomic::{AtomicU64, Ordering};
+use testkit::cmd;
+use testkit::{Client, wait_until};
 
 fn begin(client: &mut Client, arguments: &str) -> u64 {
     client.get(&format!("PBF.BEGIN {arguments}"))

@@ -2,7 +2,7 @@
 
 use super::helpers::{AOF, Steps, assert_in_step, restart, start};
 use super::sample::{self, OTHER_CONFIGS};
-use crate::support::Client;
+use testkit::Client;
 
 #[test]
 fn everything_reaches_a_replica_and_its_replica_by_the_stream() {

@@ -1,7 +1,7 @@
 //! The size that a rebuild chooses, and the memory that it may use.
 
 use super::helpers::start;
-use crate::support::Client;
+use testkit::Client;
 
 fn rebuilt_capacity(client: &mut Client) -> String {
     let id: u64 = client.get("PBF.BEGIN f");

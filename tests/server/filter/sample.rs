@@ -2,7 +2,7 @@
 //! checked here must stay true of them.
 
 use super::helpers::Steps;
-use crate::support::Client;
+use testkit::Client;
 
 /// The filters of the sample.
 pub const FILTERS: [&str; 5] = ["deep", "building", "shard", "full", "implicit"];

@@ -1,7 +1,7 @@
 //! When the guard believes a filter: the three states, and every road into doubt.
 
 use super::helpers::{AOF, AOF_OF_COMMANDS, Steps, restart, start};
-use crate::support::{Client, Server, wait_until};
+use testkit::{Client, Server, wait_until};
 
 /// An id that is in the database, and that a filter in doubt may have missed.
 const LATE: u64 = 999;

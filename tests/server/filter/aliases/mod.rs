@@ -1,9 +1,9 @@
 //! `cacheguard.bf-aliases`: the `BF.*` names, and living beside a module that holds them.
 
 use super::helpers::{Steps, assert_in_step, start};
-use crate::support::{Server, module_path};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use testkit::{Server, module_path};
 
 const ALIASES: &str = "--cacheguard.bf-aliases yes";
 
@@ -40,7 +40,7 @@ fn the_aliases_are_the_same_commands_and_a_replica_needs_none() {
          BF.DEL f a => ERR unknown command...",
     );
     for (cursor, data) in client.chunks("f") {
-        assert_eq!(client.send(&crate::cmd!("BF.LOADCHUNK", "copy", cursor, data)).text(), "OK");
+        assert_eq!(client.send(&testkit::cmd!("BF.LOADCHUNK", "copy", cursor, data)).text(), "OK");
     }
     assert_eq!(client.run("BF.SCANDUMP f 0"), client.run("PBF.SCANDUMP f 0"));
     assert_in_step(&server, &replica);

@@ -1,0 +1,105 @@
+//! The benchmarks behind docs/benchmarks.md, run by `make bench` and `make bench-db`.
+//!
+//! | Variable | Meaning |
+//! |---|---|
+//! | `ONLY=mexists,guard` | runs only these sections |
+//! | `SMALL=1` | a few seconds a section, for trying a change |
+//! | `PEER_MODULE=path` | RedisBloom, to compare with |
+//! | `PUBLISH=1` | writes the tables and the chart into docs/ |
+
+mod bystander;
+mod chart;
+mod commands;
+mod db;
+mod guard;
+mod in_process;
+mod load;
+mod memory;
+mod meter;
+mod other;
+mod page;
+mod profile;
+mod rates;
+mod report;
+mod rig;
+mod stall;
+mod wire;
+
+use report::Report;
+use rig::Rig;
+use std::env;
+use std::time::Instant;
+
+type Section = fn(&mut Rig, &mut Report);
+
+/// These run only when they are asked for, since they need many minutes, perf and PostgreSQL.
+const ON_REQUEST: [&str; 3] = ["rates", "profile", "db"];
+
+/// The sections share one server, so that a large filter is filled once. Those that add new ids
+/// come first, and use up the room that the filters were left with.
+const SECTIONS: &[(&str, Section)] = &[
+    ("madd", commands::madd),
+    ("single", commands::single),
+    ("mexists", commands::mexists),
+    ("guard", guard::answers),
+    ("load", load::from_a_file),
+    ("in-process", in_process::against_fastbloom),
+    ("shapes", other::shapes),
+    ("saving", other::saving),
+    ("replicated", other::replicated),
+    ("rates", rates::matrix),
+    ("accuracy", memory::accuracy),
+    ("memory", memory::filters),
+    ("small-keys", memory::small_keys),
+    ("stall", stall::large_filter),
+    ("profile", profile::shares),
+    ("db", db::whole_system),
+];
+
+/// The value of an environment variable, unless it is unset or empty.
+fn option(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// `full`, or `small` under `SMALL=1`.
+fn scaled<T>(full: T, small: T) -> T {
+    if option("SMALL").is_some() { small } else { full }
+}
+
+fn main() {
+    let names: Vec<&str> = SECTIONS.iter().map(|(name, _)| *name).collect();
+    let only = option("ONLY");
+    let chosen: Vec<&str> = match &only {
+        Some(list) => list.split([',', ' ']).collect(),
+        None => names.iter().copied().filter(|name| !ON_REQUEST.contains(name)).collect(),
+    };
+    if let Some(unknown) = chosen.iter().find(|name| !names.contains(name)) {
+        refuse(&format!("There is no section {unknown:?}. The sections: {}", names.join(", ")));
+    }
+    let publish = option("PUBLISH").is_some();
+    if publish && (scaled(false, true) || !rig::has_peer()) {
+        refuse("PUBLISH needs a full run: set PEER_MODULE and leave SMALL unset.");
+    }
+
+    let mut rig = Rig::start("");
+    let setting = page::setting(&mut rig);
+    let mut report = Report::default();
+    for &(name, section) in SECTIONS.iter().filter(|(name, _)| chosen.contains(name)) {
+        println!("## {name}\n");
+        let start = Instant::now();
+        section(&mut rig, &mut report);
+        let command = if name == "db" { "bench-db".into() } else { format!("bench ONLY={name}") };
+        let seconds = start.elapsed().as_secs_f64().ceil();
+        report.note(&format!("<sub>`make {command}`, {seconds} s. {setting}.</sub>"));
+        let markdown = report.take_section();
+        if publish {
+            page::publish(name, &markdown);
+        }
+    }
+    report.summarize();
+}
+
+fn refuse(why: &str) -> ! {
+    eprintln!("{why}");
+    std::process::exit(2)
+}

@@ -1,0 +1,14 @@
+//! The core of cacheguard: what to answer and what to write. It does no I/O. The time, randomness
+//! and free memory reach it as arguments.
+//!
+//! Imports run one way, down this list:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`protocol`] | Bytes to typed requests, outcomes to replies, error texts |
+//! | [`guard`] | The decision for one read: leases, limits, the breaker, counters |
+//! | [`filter`] | The Bloom filter: sizing, probing, growth, trust, the stored format |
+
+pub mod filter;
+pub mod guard;
+pub mod protocol;

@@ -1,0 +1,13 @@
+//! The `pbf` tool on real servers, and the module on a real cluster.
+
+mod add;
+mod cluster;
+mod connect;
+mod database;
+mod faults;
+mod input;
+mod pbf;
+mod proxy;
+mod rebuild;
+mod stats;
+mod traffic;

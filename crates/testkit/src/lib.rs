@@ -1,0 +1,42 @@
+//! Real servers on private sockets, for the tests, the benchmarks and the demo.
+
+pub mod client;
+pub mod cluster;
+pub mod guard;
+pub mod manual;
+pub mod parsers;
+pub mod postgres;
+pub mod server;
+pub mod service;
+
+pub use self::postgres::Postgres;
+pub use client::{Client, Reply};
+pub use cluster::Cluster;
+pub use server::{Server, free_port, module_path};
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+/// The top of the checkout.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this crate is in crates/")
+}
+
+/// Polls until `probe` gives a value.
+#[track_caller]
+pub fn poll<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    loop {
+        if let Some(value) = probe() {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "timed out waiting until {what}");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// Polls until `holds` is true.
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    poll(what, || holds().then_some(()));
+}

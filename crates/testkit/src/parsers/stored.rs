@@ -1,0 +1,27 @@
+//! A stored filter's header and settings. An input is the first chunk's payload; the lines that it
+//! asks for are supplied, so that every header that passes ends as a filter in use.
+
+use super::{chunks, forge};
+use cacheguard_core::filter::Generation;
+use cacheguard_core::filter::stored::{Chunk, Progress};
+use cacheguard_core::guard::Guarded;
+
+pub fn seeds() -> Vec<Vec<u8>> {
+    let header = |sample: &Guarded| {
+        forge::payload(&sample.dump().chunks().next().expect("a first chunk").1).to_vec()
+    };
+    chunks::samples().iter().map(header).collect()
+}
+
+/// Says whether the header was accepted.
+pub fn check(header: &[u8]) -> bool {
+    let first = forge::chunk(header, 0, 1, header);
+    let Ok(mut restore) = chunks::start(&first) else { return false };
+    let again = restore.dump().chunks().next().expect("a first chunk").1;
+    assert_eq!(again, first, "a header has one spelling");
+
+    let len: u64 = restore.layout().generations().map(Generation::line_bytes).sum();
+    let lines = forge::chunk(header, 1, forge::END, &vec![0x11; len as usize]);
+    assert_eq!(Chunk::parse(&lines).and_then(|lines| restore.push(lines)), Ok(Progress::Complete));
+    Guarded::restored(restore).map(chunks::exercise).is_ok()
+}
