@@ -169,16 +169,8 @@ impl Move<'_> {
             if keys.is_empty() {
                 return;
             }
-            let reply = from.send(&testkit::cmd!(
-                "MIGRATE",
-                "127.0.0.1",
-                port,
-                "",
-                0,
-                60_000,
-                "KEYS",
-                keys
-            ));
+            let reply =
+                from.send(&crate::cmd!("MIGRATE", "127.0.0.1", port, "", 0, 60_000, "KEYS", keys));
             assert!(matches!(&*reply.text(), "OK" | "NOKEY"), "MIGRATE: {}", reply.text());
         }
     }

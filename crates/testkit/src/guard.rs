@@ -41,7 +41,7 @@ impl Guard {
     #[track_caller]
     pub fn load(&mut self, ids: std::ops::Range<u32>) {
         let count = ids.len().to_string();
-        let command = testkit::cmd!("PBF.LOAD", "f", "ITEMS", ids.collect::<Vec<_>>());
+        let command = crate::cmd!("PBF.LOAD", "f", "ITEMS", ids.collect::<Vec<_>>());
         assert_eq!(self.send(&command).text(), count);
     }
 

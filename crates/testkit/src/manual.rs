@@ -40,7 +40,7 @@ pub fn replay(name: &str, page: &str, client: &mut Client) -> usize {
         let command = line.strip_prefix("> ").unwrap_or_else(|| panic!("{place}: not a command"));
         let (_, expected) = lines.next().unwrap_or_else(|| panic!("{place}: no reply"));
         let args = arguments(command).map(|arg| captured.get(arg).map_or(arg, String::as_str));
-        let reply = client.send(&testkit::cmd!(args.collect::<Vec<_>>())).text();
+        let reply = client.send(&crate::cmd!(args.collect::<Vec<_>>())).text();
 
         let mut actual: Vec<_> = reply.split_whitespace().collect();
         for (word, pattern) in actual.iter_mut().zip(expected.split_whitespace()) {
