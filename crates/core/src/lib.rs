@@ -7,8 +7,10 @@
 //! |---|---|
 //! | [`protocol`] | Bytes to typed requests, outcomes to replies, error texts |
 //! | [`guard`] | The decision for one read: leases, limits, the breaker, counters |
+//! | [`follow`] | Following a database's log: the follower's logic, and what a filter keeps for it |
 //! | [`filter`] | The Bloom filter: sizing, probing, growth, trust, the stored format |
 
 pub mod filter;
+pub mod follow;
 pub mod guard;
 pub mod protocol;

@@ -7,6 +7,8 @@
 mod add;
 mod args;
 mod error;
+#[allow(dead_code, unused_imports)]
+mod follow;
 mod input;
 mod interrupt;
 mod link;
