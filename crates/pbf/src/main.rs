@@ -6,6 +6,7 @@
 
 mod add;
 mod args;
+mod db;
 mod error;
 #[allow(dead_code, unused_imports)]
 mod follow;

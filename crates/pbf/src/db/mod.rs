@@ -1,0 +1,30 @@
+//! Reading ids from a database.
+//!
+//! [`config`] says which tables to read, and [`url`] where they are. A source turns each row into
+//! items with an [`item::Speller`], so that a scan and the log spell them alike, and [`keys`] gives
+//! the cache keys of an item.
+
+// The commands that use this module follow.
+#![allow(dead_code)]
+
+pub mod args;
+pub mod config;
+pub mod item;
+pub mod keys;
+pub mod template;
+pub mod url;
+
+use crate::error::Result;
+use crate::follow::source::Source;
+
+/// What `pbf rebuild` and `pbf verify` need beside [`Source::size`] and [`Source::scan`]. None of
+/// the four may need the log, or any right but to read the table.
+pub trait Database: Source {
+    /// Fails unless a scan would give every row: the server is no replica, and the table is there,
+    /// wholly visible, and has a spelling.
+    fn check_scan(&self, table: usize) -> Result<()>;
+
+    /// Waits until the transactions that have written something by now have ended, and a scan
+    /// sees their rows. `waiting` is told whom it waits for, and may end the wait with an error.
+    fn wait_for_writers(&self, waiting: &mut dyn FnMut(&str) -> Result<()>) -> Result<()>;
+}
