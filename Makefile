@@ -78,9 +78,21 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets --test '*' --all-features -- -D warnings
 
+.PHONY: test-install
+test-install: all
+	@.ci/install redis
+	tests/install/run
+
 # Under sudo there is usually no cargo on the PATH; then this installs what `make` built.
+# Debian's redis-server unit can load code from /usr/lib and not from /usr/local/lib, so on Linux
+# the default prefix gets a link.
 install:
 	@if command -v cargo >/dev/null; then $(MAKE) all; fi
 	install -d "$(DESTDIR)$(PREFIX)/lib" "$(DESTDIR)$(PREFIX)/bin"
+ifeq ($(shell uname) $(PREFIX),Linux /usr/local)
+	install -D -m 755 "$(MODULE)" "$(DESTDIR)/usr/lib/redis/modules/libcacheguard.so"
+	ln -sfr "$(DESTDIR)/usr/lib/redis/modules/libcacheguard.so" "$(DESTDIR)$(PREFIX)/lib"
+else
 	install -m 755 "$(MODULE)" "$(DESTDIR)$(PREFIX)/lib"
+endif
 	install -m 755 target/release/pbf "$(DESTDIR)$(PREFIX)/bin"
