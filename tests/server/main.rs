@@ -15,5 +15,6 @@ mod guard_memory;
 mod guard_mixed;
 mod guard_settings;
 mod guard_stats;
+mod operating;
 mod permissions;
 mod random_commands;

@@ -1,7 +1,7 @@
 //! No command of the module gets past an ACL, and the internal ones check their input.
 
-use testkit::Server;
 use testkit::guard::*;
+use testkit::{Server, manual};
 
 /// A well-formed use of every command, and whether it is one that writes.
 const USES: [(&str, bool); 26] = [
@@ -129,15 +129,27 @@ fn categories_work_wherever_the_server_has_them() {
 
 #[test]
 fn the_rules_in_the_manual_do_what_it_says() {
-    let manual = include_str!("../../docs/operating.md");
-    let rules = |user: &str| {
-        let start = format!("ACL SETUSER {user} on >password ");
-        let rules = manual.lines().find_map(|line| line.strip_prefix(&start)).expect("a rule");
-        rules.replace("~users", "~f").replace("~user:", "~k:")
-    };
-    assert_rights(&rules("viewer"), |_, writes| !writes);
-    let app = ["GUARD.GET", "GUARD.SET", "GUARD.NULL", "GUARD.FAIL", "GUARD.ADD", "PBF.ADD"];
-    assert_rights(&rules("app"), |line, _| app.contains(&split(line).0));
+    assert_rights(&manual::acl_rules("viewer"), |_, writes| !writes);
+
+    let (server, mut admin, uses) = stage();
+    let mut app = log_in(&server, &manual::acl_rules("app"));
+    let allowed = "GUARD.GET GUARD.MGET GUARD.SET GUARD.NULL GUARD.FAIL GUARD.ADD PBF.ADD PBF.DEL";
+    for filter in ["users", "{users:7}", "orders"] {
+        let mut is_allowed = |line: &str| {
+            let line = format!("{line} ").replace(" f ", &format!(" {filter} "));
+            !app.run(&line.replace(" k:", &format!(" {filter}:"))).starts_with("NOPERM")
+        };
+        admin.run(&format!("PBF.RESERVE {filter} 0.01 100"));
+        for (line, _) in &uses {
+            let expected = allowed.split(' ').any(|name| name == split(line).0);
+            assert_eq!(is_allowed(line), expected && filter != "orders", "{line} on {filter}");
+        }
+        for line in ["MGET k:42", "DEL k:42"] {
+            assert_eq!(is_allowed(line), filter != "orders", "{line} on {filter}");
+        }
+    }
+    app.ok("SELECT 3");
+    assert_has(&app.run("FLUSHALL"), "NOPERM");
 }
 
 #[test]

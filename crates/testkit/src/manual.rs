@@ -61,6 +61,13 @@ fn arguments(command: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// The rules that the manual prints for an ACL user, without its password.
+pub fn acl_rules(user: &str) -> String {
+    let page = fs::read_to_string(crate::root().join("docs/operating.md")).expect("the page");
+    let start = format!("ACL SETUSER {user} on >password ");
+    page.lines().find_map(|line| line.strip_prefix(&start)).expect("a rule").into()
+}
+
 /// The relative links in [`pages`] whose file or heading does not exist.
 pub fn broken_links(root: &Path) -> Vec<String> {
     let mut broken = Vec::new();

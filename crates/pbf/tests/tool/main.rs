@@ -1,5 +1,6 @@
 //! The `pbf` tool on real servers, and the module on a real cluster.
 
+mod access;
 mod add;
 mod cluster;
 mod connect;
