@@ -41,6 +41,7 @@ pub fn load<'a>(
     call: &Call,
     module: &mut Module,
     build: Option<u64>,
+    batch: Option<u64>,
     items: impl Iterator<Item = &'a [u8]> + Clone,
 ) -> Result<(), Error> {
     let mut received = 0;
@@ -51,7 +52,8 @@ pub fn load<'a>(
             let filter = &mut key.whole()?.ok_or(Error::NoSuchBuild)?.filter;
             filter.check_shard(items.clone())?;
             let report;
-            (received, report) = filter.load_build(id, items, &call.room(module).for_growth())?;
+            (received, report) =
+                filter.load_build(id, batch, items, &call.room(module).for_growth())?;
             publish(call, &mut key, &report)
         }
     };

@@ -25,11 +25,11 @@ pub fn execute(call: &Call, module: &mut Module, request: FilterRequest<Str>) ->
         FilterRequest::LoadChunk { cursor, data } => load_chunk(call, module, cursor, data),
         FilterRequest::Enforce(how) => enforce(call, module, how),
         FilterRequest::Del(items) => delete(call, module, items),
-        FilterRequest::Load { build, items: Items::Lines(blob) } => {
-            adds::load(call, module, build, lines(blob))
+        FilterRequest::Load { build, batch, items: Items::Lines(blob) } => {
+            adds::load(call, module, build, batch, lines(blob))
         }
-        FilterRequest::Load { build, items: Items::Each(items) } => {
-            adds::load(call, module, build, items.iter().map(Str::as_ref))
+        FilterRequest::Load { build, batch, items: Items::Each(items) } => {
+            adds::load(call, module, build, batch, items.iter().map(Str::as_ref))
         }
         FilterRequest::Begin(options) => rebuild_commands::begin(call, module, options),
         FilterRequest::Commit { id, count, enforce } => {

@@ -36,6 +36,22 @@ fn load_takes_a_blob_of_16_mib_and_no_more() {
 }
 
 #[test]
+fn a_numbered_batch_adds_its_items_each_time_and_counts_them_once() {
+    let (_server, mut client) = start("");
+    let build = begin(&mut client, "f ERROR 1e-9 CAPACITY 10");
+    client.play(&format!(
+        "PBF.LOAD f BUILD {build} BATCH 1 ITEMS a b => 2
+         PBF.LOAD f BUILD {build} BATCH 1 ITEMS a c => 2
+         PBF.COMMIT f {build} 3 => ERR build has received 2 items...
+         PBF.LOAD f BUILD {build} BATCH -1 ITEMS d => ERR BATCH must be in the range...
+         PBF.LOAD f BATCH 0 ITEMS d => ERR syntax error at 'BATCH'
+         PBF.LOAD f BUILD {build} BATCH 0 LINES e => 1
+         PBF.COMMIT f {build} 3 => OK
+         PBF.MEXISTS f a b c d e => 1 1 1 0 1"
+    ));
+}
+
+#[test]
 fn readers_see_the_old_generation_until_the_commit() {
     let (_server, mut client) = start("");
     client.enforcing("f", 1..3);

@@ -21,6 +21,7 @@
 //! another. Static filters are smaller, but take no adds.
 
 mod adding;
+mod batches;
 mod cpu;
 mod deleted;
 mod generation;
@@ -200,7 +201,9 @@ impl Filter {
 
     /// The bytes on the heap.
     pub fn bytes(&self) -> u64 {
-        let build = |build: &Build| size_of::<Build>() as u64 + build.generation.bytes();
+        let build = |build: &Build| {
+            size_of::<Build>() as u64 + build.generation.bytes() + build.batches.bytes()
+        };
         self.live.bytes() + self.build.as_deref().map_or(0, build)
     }
 }

@@ -1,6 +1,7 @@
 //! Replacing a filter under traffic: a second generation fills beside the live one, then takes
 //! its place.
 
+use super::batches::Batches;
 use super::{AddReport, Doubt, Filter, Generation, Origin, Params, Room, Shard, Trust, WhenFull};
 
 #[derive(Clone)]
@@ -8,6 +9,7 @@ pub struct Build {
     pub generation: Generation,
     /// Items that loads have brought. Like the fields below it is local to a node.
     pub(super) received: u64,
+    pub(super) batches: Batches,
     /// No setting excuses this one: the loader's acknowledged batches may be among the lost writes.
     pub(super) doubt: Option<Doubt>,
     /// When it was first seen idle since its last load.
@@ -16,7 +18,13 @@ pub struct Build {
 
 impl Build {
     pub(super) fn new(generation: Generation) -> Self {
-        Self { generation, received: 0, doubt: None, idle_since_ms: None }
+        Self {
+            generation,
+            received: 0,
+            batches: Batches::default(),
+            doubt: None,
+            idle_since_ms: None,
+        }
     }
 }
 
@@ -93,10 +101,12 @@ impl Filter {
         }
     }
 
-    /// Adds to the build alone, and says how many items came. For `room`, see [`Filter::add`].
+    /// Adds to the build alone, and says how many items came. They count towards the commit unless
+    /// the build has seen the number `batch`. For `room`, see [`Filter::add`].
     pub fn load_build<'a>(
         &mut self,
         id: u64,
+        batch: Option<u64>,
         items: impl Iterator<Item = &'a [u8]>,
         room: &dyn Room,
     ) -> Result<(u64, AddReport), BuildRefusal> {
@@ -106,7 +116,9 @@ impl Filter {
         if growth.refusal.is_some() {
             build.doubt.get_or_insert(Doubt::RefusedAdd);
         }
-        build.received += received;
+        if batch.is_none_or(|number| build.batches.insert(number)) {
+            build.received += received;
+        }
         build.idle_since_ms = None;
         Ok((received, AddReport { build: growth, ..AddReport::default() }))
     }

@@ -89,7 +89,7 @@ proptest! {
                 Step::Begin => {
                     filter.begin(generation(params, seed.wrapping_add(number)), Origin::Client);
                     let id = filter.build_id().unwrap();
-                    filter.load_build(id, set.iter().map(|item| &item[..]), &Unlimited).unwrap();
+                    filter.load_build(id, None, set.iter().map(|item| &item[..]), &Unlimited).unwrap();
                 }
                 Step::Commit => {
                     if let Some(id) = filter.build_id() {

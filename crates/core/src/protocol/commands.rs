@@ -198,6 +198,8 @@ const FIELD: Arg = Arg::group(
 const MODE: Arg =
     Arg::group(c"mode", OneOf, &[Arg::flag(c"force", c"FORCE"), Arg::flag(c"off", c"OFF")])
         .optional();
+const BATCH: Arg = Arg::new(c"number", Integer).after(c"BATCH").optional();
+const BUILD: Arg = Arg::group(c"build", Block, &[ID, BATCH]).after(c"BUILD").optional();
 const SOURCE: Arg = Arg::group(
     c"source",
     OneOf,
@@ -236,7 +238,7 @@ pub const TABLE: &[Spec] = &[
     Command::Del.is(c"pbf.del", Allocate, c"Makes items answer no until they are added again.",
         &[KEY, ITEMS]),
     Command::Load.is(c"pbf.load", Write, c"Adds items in bulk to a filter or to its build.",
-        &[KEY, ID.after(c"BUILD").optional(), SOURCE]),
+        &[KEY, BUILD, SOURCE]),
     Command::Begin.is(c"pbf.begin", Allocate, c"Starts a new generation beside the live one.",
         &[KEY, WITH_RATE, WITH_CAPACITY, SHARD]).fast(),
     Command::Commit.is(c"pbf.commit", Write, c"Swaps a build in and enforces it.",

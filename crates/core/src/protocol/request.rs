@@ -52,6 +52,8 @@ pub enum FilterRequest<'a, A> {
     Del(&'a [A]),
     Load {
         build: Option<u64>,
+        /// Only with a build.
+        batch: Option<u64>,
         items: Items<'a, A>,
     },
     Begin(Options),
@@ -260,6 +262,8 @@ fn info<'a, A: AsRef<[u8]>>(args: &mut Args<'a, A>) -> Result<FilterRequest<'a, 
 
 fn load<'a, A: AsRef<[u8]>>(args: &mut Args<'a, A>) -> Result<FilterRequest<'a, A>, Error> {
     let build = args.eat("BUILD").then(|| build_id(args)).transpose()?;
+    let is_numbered = build.is_some() && args.eat("BATCH");
+    let batch = is_numbered.then(|| args.integer("BATCH", 0..=MAX_INTEGER)).transpose()?;
     let items = if args.eat("LINES") {
         let blob = Some(args.next()?.as_ref()).filter(|blob| blob.len() <= MAX_BLOB_BYTES);
         Items::Lines(blob.ok_or(Error::BlobTooLarge)?)
@@ -268,7 +272,7 @@ fn load<'a, A: AsRef<[u8]>>(args: &mut Args<'a, A>) -> Result<FilterRequest<'a, 
     } else {
         return Err(args.unexpected());
     };
-    Ok(FilterRequest::Load { build, items })
+    Ok(FilterRequest::Load { build, batch, items })
 }
 
 #[inline(always)]

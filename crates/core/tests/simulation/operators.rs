@@ -81,7 +81,8 @@ fn load(target: Target, batch: &[Id], world: &mut World) -> bool {
         return batch.iter().all(|&id| world.primary.load_live(id, on));
     };
     let items: Vec<[u8; 2]> = batch.iter().copied().map(bytes).collect();
-    let load = |filter: &mut Filter| filter.load_build(build, items.iter().map(|it| &it[..]), &on);
+    let load =
+        |filter: &mut Filter| filter.load_build(build, None, items.iter().map(|it| &it[..]), &on);
     matches!(world.primary.filter().map(load), Some(Ok((_, report))) if report.refusal().is_none())
 }
 

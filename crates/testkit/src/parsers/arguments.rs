@@ -20,6 +20,7 @@ pbf.loadchunk f 1 data
 pbf.enforce f FORCE
 pbf.del f a b
 pbf.load f BUILD 7 LINES a\rb
+pbf.load f BUILD 7 BATCH 3 ITEMS a
 pbf.load f ITEMS a b
 pbf.begin f ERROR 0.01 CAPACITY 500 SHARD 65534 65535
 pbf.commit f 7 100 NOENFORCE
