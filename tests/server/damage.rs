@@ -118,6 +118,23 @@ fn a_filter_that_cannot_fit_is_refused_at_its_header() {
 }
 
 #[test]
+fn a_later_releases_section_is_refused_by_name_unless_it_is_optional() {
+    let server = capped("");
+    let mut client = server.client();
+    let mut load = |sections: &[(u8, &[u8])]| {
+        let sections = sections.iter().flat_map(|(tag, bytes)| forge::section(*tag, bytes));
+        let header: Vec<u8> = forge::header(&[1]).into_iter().chain(sections).collect();
+        client.send(&cmd!("PBF.LOADCHUNK", "f", 1, forge::chunk(&header, 0, 1, &header))).text()
+    };
+    assert!(load(&[(127, b"x")]).contains("(tag 127) that only a later release"));
+    assert!(load(&[(128, b"x"), (1, b"jitter 5")]).contains("malformed"));
+    assert_eq!(load(&[(1, b"jitter 5"), (128, b"x")]), "OK");
+    let lines = forge::chunk(&forge::header(&[1]), 1, forge::END, &[0; 64]);
+    assert_eq!(client.send(&cmd!("PBF.LOADCHUNK", "f", forge::END, lines)).text(), "OK");
+    assert_eq!(client.map("GUARD.CONFIG f")["jitter"], "5");
+}
+
+#[test]
 fn restore_refuses_a_chunk_that_claims_a_huge_length() {
     let server = capped("--maxmemory 64mb");
     let mut client = filled(&server);

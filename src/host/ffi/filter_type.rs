@@ -33,7 +33,7 @@ pub fn register(ctx: &Ctx) -> Result<(), String> {
         copy2: Some(copy),
         ..no_methods()
     };
-    create_type(ctx, c"cg-filter", methods).map(|created| TYPE.store(created, Relaxed))
+    create_type(ctx, c"cg-filter", VERSION, methods).map(|created| TYPE.store(created, Relaxed))
 }
 
 pub fn no_methods() -> raw::RedisModuleTypeMethods {
@@ -44,11 +44,12 @@ pub fn no_methods() -> raw::RedisModuleTypeMethods {
 pub fn create_type(
     ctx: &Ctx,
     name: &CStr,
+    version: u8,
     mut methods: raw::RedisModuleTypeMethods,
 ) -> Result<*mut raw::RedisModuleType, String> {
     // SAFETY: the context is that of the load, and the server copies the methods.
     let created = unsafe {
-        api!(RedisModule_CreateDataType)(ctx.raw(), name.as_ptr(), VERSION.into(), &mut methods)
+        api!(RedisModule_CreateDataType)(ctx.raw(), name.as_ptr(), version.into(), &mut methods)
     };
     if created.is_null() {
         Err(format!("another module has the data type {name:?}"))
@@ -86,7 +87,7 @@ unsafe extern "C" fn load(io: *mut raw::RedisModuleIO, version: c_int) -> *mut c
     // A full sync has just flushed the old copy, which must be gone before the new one is made.
     background::wait_for_frees();
     let read = || {
-        if version != c_int::from(VERSION) {
+        if !(1..=VERSION.into()).contains(&version) {
             return Err(Damage::Version(version.try_into().unwrap_or(u8::MAX)));
         }
         let room = ServerRoom::new(&ctx, MODULE.lock(&ctx).config.max_filter_bytes);

@@ -6,7 +6,6 @@
 
 use super::Ctx;
 use super::filter_type::{create_type, no_methods};
-use cacheguard_core::filter::stored::VERSION;
 use cacheguard_core::guard::{Lease, Placeholder};
 use cacheguard_core::protocol::Command;
 use redis_module::raw;
@@ -19,6 +18,9 @@ const PENDING_CODE: u64 = 0x1a5a;
 const NULL_CODE: u64 = 0x25a5;
 /// The server's own record of a module value, which MEMORY USAGE leaves to the module.
 const WRAPPER_BYTES: usize = 16;
+
+/// Of a placeholder's stored form, which does not change with a filter's.
+const VERSION: u8 = 1;
 
 static TYPE: AtomicPtr<raw::RedisModuleType> = AtomicPtr::new(null_mut());
 static COUNT: AtomicU64 = AtomicU64::new(0);
@@ -44,7 +46,7 @@ pub fn register(ctx: &Ctx) -> Result<(), String> {
         copy: Some(copy),
         ..no_methods()
     };
-    create_type(ctx, c"cg-nullph", methods).map(|created| TYPE.store(created, Relaxed))
+    create_type(ctx, c"cg-nullph", VERSION, methods).map(|created| TYPE.store(created, Relaxed))
 }
 
 pub fn create(placeholder: Placeholder) -> *mut c_void {

@@ -31,7 +31,11 @@ fn generation(params: Params, seed: u64) -> Generation {
 }
 
 fn chunks(filter: &Filter) -> Vec<Vec<u8>> {
-    Dump::new(filter, vec![]).without_local_state().chunks().map(|(_, chunk)| chunk).collect()
+    Dump::new(filter, Default::default())
+        .without_local_state()
+        .chunks()
+        .map(|(_, chunk)| chunk)
+        .collect()
 }
 
 fn restore(chunks: &[Vec<u8>]) -> (Restore, Progress) {

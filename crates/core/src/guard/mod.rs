@@ -47,7 +47,7 @@ pub use lease::{Entry, Lease, Placeholder, Token};
 pub use settings::{BadSetting, Defaults, MAX_TTL_SECONDS, Setting, Settings};
 pub use stats::{Advice, Stats};
 
-use crate::filter::stored::{Damage, Dump, Restore};
+use crate::filter::stored::{Damage, Dump, GuardSections, Restore};
 use crate::filter::{Filter, State};
 
 /// A filter with the guard that stands on it: the value of a filter's key.
@@ -82,7 +82,7 @@ impl Guarded {
 
     /// Finishes a restore.
     pub fn restored(restore: Restore) -> Result<Self, Damage> {
-        let settings = Settings::from_annex(restore.annex())?;
+        let settings = Settings::from_annex(&restore.guard_sections().settings)?;
         Ok(Self::with_settings(restore.finish(), settings))
     }
 
@@ -92,7 +92,8 @@ impl Guarded {
     }
 
     pub fn dump(&self) -> Dump<'_> {
-        Dump::new(&self.filter, self.settings().to_annex())
+        let settings = self.settings().to_annex();
+        Dump::new(&self.filter, GuardSections { settings, follower: Vec::new() })
     }
 
     pub fn settings(&self) -> Settings {

@@ -77,8 +77,10 @@ pub enum Error {
     DumpChanged,
     #[error("ERR chunk fails its checksum: it was cut or altered, or is not from cacheguard")]
     Checksum,
-    #[error("ERR chunk has format version {0}, and this release reads version {VERSION}")]
+    #[error("ERR chunk has format version {0}, and this release reads versions 1 to {VERSION}")]
     Version(u8),
+    #[error("ERR filter has a section (tag {0}) that only a later release of cacheguard reads")]
+    UnknownSection(u8),
     #[error("ERR chunk is malformed")]
     Malformed,
     #[error(
@@ -161,6 +163,7 @@ impl From<Damage> for Error {
         match damage {
             Damage::Checksum => Self::Checksum,
             Damage::Version(version) => Self::Version(version),
+            Damage::UnknownSection(tag) => Self::UnknownSection(tag),
             Damage::Malformed => Self::Malformed,
             Damage::OutOfOrder => Self::OutOfOrder,
             Damage::Refused(refusal) => refusal.into(),

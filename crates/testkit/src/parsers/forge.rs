@@ -1,6 +1,5 @@
 //! Writes chunks that no release would, with checksums and stamps that pass. It follows the
-//! description of the format in `src/filter/stored/mod.rs`, and shares no code with it.
-#![allow(dead_code)] // Each binary uses its own part.
+//! description of the format in the core's `filter::stored`, and shares no code with it.
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -24,7 +23,11 @@ pub fn payload(chunk: &[u8]) -> &[u8] {
 /// A chunk of the dump that starts with `header`.
 pub fn chunk(header: &[u8], from: u64, to: u64, payload: &[u8]) -> Vec<u8> {
     let words = [stamp(header).unwrap_or(0), from, to].map(u64::to_le_bytes);
-    seal(&[&[1], words.as_flattened(), payload].concat())
+    seal(&[&[2], words.as_flattened(), payload].concat())
+}
+
+pub fn section(tag: u8, bytes: &[u8]) -> Vec<u8> {
+    [&[tag][..], &(bytes.len() as u32).to_le_bytes(), bytes].concat()
 }
 
 fn stamp(header: &[u8]) -> Option<u64> {

@@ -18,7 +18,8 @@ pub fn check(header: &[u8]) -> bool {
     let first = forge::chunk(header, 0, 1, header);
     let Ok(mut restore) = chunks::start(&first) else { return false };
     let again = restore.dump().chunks().next().expect("a first chunk").1;
-    assert_eq!(again, first, "a header has one spelling");
+    let dropped = header.strip_prefix(forge::payload(&again)).expect("a header has one spelling");
+    assert!(dropped.first().is_none_or(|&tag| tag >= 128), "only optional sections are dropped");
 
     let len: u64 = restore.layout().generations().map(Generation::line_bytes).sum();
     let lines = forge::chunk(header, 1, forge::END, &vec![0x11; len as usize]);

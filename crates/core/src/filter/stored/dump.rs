@@ -1,7 +1,8 @@
 //! Writing chunks.
 
 use super::{
-    Chunk, END, PAYLOAD_BYTES, POSITION_BITS, PREFIX_SHIFT, end_of_lines, find_line, header,
+    Chunk, END, GuardSections, PAYLOAD_BYTES, POSITION_BITS, PREFIX_SHIFT, VERSION, end_of_lines,
+    find_line, header,
 };
 use crate::filter::hash::Hash;
 use crate::filter::sizing::LINE_BYTES;
@@ -16,7 +17,7 @@ pub struct DumpChanged;
 /// A view of a filter as chunks. It keeps no state between them.
 pub struct Dump<'a> {
     filter: &'a Filter,
-    annex: Vec<u8>,
+    guard: GuardSections,
     doubt: Option<Doubt>,
     stamp: u64,
     /// Short of the end for a filter that is itself half restored.
@@ -24,8 +25,8 @@ pub struct Dump<'a> {
 }
 
 impl<'a> Dump<'a> {
-    pub fn new(filter: &'a Filter, annex: Vec<u8>) -> Self {
-        Self { filter, annex, doubt: filter.trust.doubt, stamp: stamp(filter), limit: END }
+    pub fn new(filter: &'a Filter, guard: GuardSections) -> Self {
+        Self { filter, guard, doubt: filter.trust.doubt, stamp: stamp(filter), limit: END }
     }
 
     /// Leaves out what is local to a node, for a digest that a replica shares.
@@ -54,11 +55,17 @@ impl<'a> Dump<'a> {
     fn chunk_at(&self, from: u64) -> Option<(u64, Vec<u8>)> {
         let (payload, to) = match from.checked_sub(end_of_lines(self.filter)) {
             _ if from >= self.limit => return None,
-            _ if from == 0 => (header::write(self.filter, self.doubt, &self.annex), 1),
+            _ if from == 0 => (header::write(self.filter, self.doubt, &self.guard), 1),
             None => self.lines(from),
             Some(prefix) => self.deletions(prefix),
         };
-        let chunk = Chunk { stamp: self.stamp, from, to: to.min(self.limit), payload: &payload };
+        let chunk = Chunk {
+            version: VERSION,
+            stamp: self.stamp,
+            from,
+            to: to.min(self.limit),
+            payload: &payload,
+        };
         Some((self.cursor(chunk.to), chunk.to_bytes()))
     }
 

@@ -6,7 +6,20 @@ use crate::filter::{Build, Doubt, Filter, Generation, Plan, Shape, Shard, Trust,
 
 const BLOCKED_BLOOM: u8 = 0;
 
-pub fn write(filter: &Filter, doubt: Option<Doubt>, annex: &[u8]) -> Vec<u8> {
+const SETTINGS: u8 = 1;
+const FOLLOWER: u8 = 2;
+/// A section with this tag or a higher one may be dropped.
+const FIRST_OPTIONAL: u8 = 128;
+
+/// What the guard's side stores with a filter, in forms of its own.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct GuardSections {
+    pub settings: Vec<u8>,
+    /// Empty for a filter that nobody follows.
+    pub follower: Vec<u8>,
+}
+
+pub fn write(filter: &Filter, doubt: Option<Doubt>, guard: &GuardSections) -> Vec<u8> {
     let doubt = doubt.map_or(0, |doubt| doubt as u8);
     let mut out = vec![filter.trust.enforced.into(), filter.sized.into(), doubt];
     out.extend(filter.shard.map_or(0, Shard::index).to_le_bytes());
@@ -26,12 +39,18 @@ pub fn write(filter: &Filter, doubt: Option<Doubt>, annex: &[u8]) -> Vec<u8> {
             out.extend(layer.items.to_le_bytes());
         }
     }
-    out.extend(annex);
+    for (tag, bytes) in [(SETTINGS, &guard.settings), (FOLLOWER, &guard.follower)] {
+        if !bytes.is_empty() {
+            out.push(tag);
+            out.extend((bytes.len() as u32).to_le_bytes());
+            out.extend(bytes);
+        }
+    }
     out
 }
 
-/// The filter, with none of its lines allocated, and the annex.
-pub fn read(payload: &[u8]) -> Result<(Filter, &[u8]), Damage> {
+/// The filter, with none of its lines allocated.
+pub fn read(version: u8, payload: &[u8]) -> Result<(Filter, GuardSections), Damage> {
     let mut reader = Reader(payload);
     let [enforced @ 0..=1, sized @ 0..=1, doubt] = reader.take()? else {
         return Err(Damage::Malformed);
@@ -56,7 +75,25 @@ pub fn read(payload: &[u8]) -> Result<(Filter, &[u8]), Damage> {
         trust: Trust { enforced: enforced == 1, doubt },
         sized: sized == 1,
     };
-    Ok((filter, reader.0))
+    let mut guard = GuardSections::default();
+    if version == 1 {
+        guard.settings = reader.0.into();
+        return Ok((filter, guard));
+    }
+    let mut last_tag = 0;
+    while let Ok([tag]) = reader.take() {
+        let len = reader.u32()?;
+        let bytes = reader.bytes(len as usize)?;
+        match tag {
+            _ if tag <= last_tag || bytes.is_empty() => return Err(Damage::Malformed),
+            SETTINGS => guard.settings = bytes.into(),
+            FOLLOWER => guard.follower = bytes.into(),
+            FIRST_OPTIONAL.. => {}
+            _ => return Err(Damage::UnknownSection(tag)),
+        }
+        last_tag = tag;
+    }
+    Ok((filter, guard))
 }
 
 fn read_generation(reader: &mut Reader) -> Result<Generation, Damage> {
@@ -65,7 +102,7 @@ fn read_generation(reader: &mut Reader) -> Result<Generation, Damage> {
     let mut generation = None;
     for number in 0..usize::from(layers) {
         let [BLOCKED_BLOOM] = reader.take()? else { return Err(Damage::Malformed) };
-        let (capacity, lines) = (reader.u64()?, u32::from_le_bytes(reader.take()?));
+        let (capacity, lines) = (reader.u64()?, reader.u32()?);
         let [probes, bits] = reader.take()?;
         let shape = Shape { capacity, lines, probes, bits };
         let plan = Plan { seed, rate, expansion, first: shape };

@@ -1,4 +1,4 @@
-//! The stored format, version 1: one sequence of chunks for RDB, AOF, DUMP and SCANDUMP.
+//! The stored format, version 2: one sequence of chunks for RDB, AOF, DUMP and SCANDUMP.
 //!
 //! Numbers are little-endian. Each chunk stands for a range of positions, and starts where the
 //! one before it ended:
@@ -13,13 +13,24 @@
 //! 2^33 - 1    the end
 //!
 //! header      enforced u8, sized u8, doubt u8, shard index u16, shard count u16 (0: no shards),
-//!             generations u8 (2 with a build), each generation, then the annex to the end
+//!             generations u8 (2 with a build), each generation, then sections to the end
 //! generation  seed u64, rate f64, expansion u16, layers u16, each layer
 //! layer       kind u8 (0: blocked Bloom), capacity u64, lines u32, probes u8, bits u8, items u64
+//! section     tag u8, length u32, bytes. Tags ascend, and an empty section is left out
+//!
+//! tag         section
+//! 1           the guard's settings
+//! 2           the follower's state
 //! ```
 //!
 //! The stamp names the generations and their layers, so chunks of different filters do not mix.
-//! The annex is the guard's: its settings.
+//!
+//! An addition takes a new tag, and no new version. A reader refuses a filter with a tag below 128
+//! that it does not know, and drops a section with a higher one. So only what a filter is right
+//! without may have a high tag.
+//!
+//! Version 1 had no sections: its header ends with the settings. Its other chunks are those of
+//! version 2, so a restore that one release began can be saved and finished by the next.
 //!
 //! Bits are only ever set, so chunks read while adds arrive still hold every item that was there
 //! at the start.
@@ -29,11 +40,13 @@ mod header;
 mod restore;
 
 pub use dump::{Dump, DumpChanged};
+pub use header::GuardSections;
 pub use restore::{Progress, Restore};
 
 use super::Refusal;
 
-pub const VERSION: u8 = 1;
+/// The version that is written. Every one from 1 on is read.
+pub const VERSION: u8 = 2;
 
 const END: u64 = (1 << POSITION_BITS) - 1;
 const POSITION_BITS: u32 = 33;
@@ -46,6 +59,8 @@ const PAYLOAD_BYTES: usize = 1 << 20;
 pub enum Damage {
     Checksum,
     Version(u8),
+    /// A later release wrote a section with this tag, and the filter is not right without it.
+    UnknownSection(u8),
     /// The checksum is right, but no release wrote this.
     Malformed,
     /// The chunk is not the next of this dump.
@@ -56,6 +71,7 @@ pub enum Damage {
 /// One chunk whose checksum is right.
 #[derive(Clone, Copy)]
 pub struct Chunk<'a> {
+    version: u8,
     stamp: u64,
     from: u64,
     to: u64,
@@ -69,15 +85,15 @@ impl<'a> Chunk<'a> {
             return Err(Damage::Checksum);
         }
         let mut reader = Reader(body);
-        match reader.take()? {
-            [VERSION] => {}
-            [other] => return Err(Damage::Version(other)),
+        let [version] = reader.take()?;
+        if !(1..=VERSION).contains(&version) {
+            return Err(Damage::Version(version));
         }
         let (stamp, from, to) = (reader.u64()?, reader.u64()?, reader.u64()?);
         if from >= to || to > END {
             return Err(Damage::Malformed);
         }
-        Ok(Self { stamp, from, to, payload: reader.0 })
+        Ok(Self { version, stamp, from, to, payload: reader.0 })
     }
 
     pub fn is_first(&self) -> bool {
@@ -91,7 +107,7 @@ impl<'a> Chunk<'a> {
 
     fn to_bytes(self) -> Vec<u8> {
         let [stamp, from, to] = [self.stamp, self.from, self.to].map(u64::to_le_bytes);
-        let mut bytes = [&[VERSION][..], &stamp, &from, &to, self.payload, &[0; 4]].concat();
+        let mut bytes = [&[self.version][..], &stamp, &from, &to, self.payload, &[0; 4]].concat();
         let (body, checksum) = bytes.split_last_chunk_mut().expect("the bytes end with a checksum");
         *checksum = crc32fast::hash(body).to_le_bytes();
         bytes
@@ -100,7 +116,11 @@ impl<'a> Chunk<'a> {
 
 struct Reader<'a>(&'a [u8]);
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    fn bytes(&mut self, len: usize) -> Result<&'a [u8], Damage> {
+        self.0.split_off(..len).ok_or(Damage::Malformed)
+    }
+
     fn take<const N: usize>(&mut self) -> Result<[u8; N], Damage> {
         let (bytes, rest) = self.0.split_first_chunk().ok_or(Damage::Malformed)?;
         self.0 = rest;
@@ -109,6 +129,10 @@ impl Reader<'_> {
 
     fn u16(&mut self) -> Result<u16, Damage> {
         self.take().map(u16::from_le_bytes)
+    }
+
+    fn u32(&mut self) -> Result<u32, Damage> {
+        self.take().map(u32::from_le_bytes)
     }
 
     fn u64(&mut self) -> Result<u64, Damage> {

@@ -1,7 +1,9 @@
 //! Reading chunks. Memory is asked for at the header, but each segment is taken only when its
 //! lines begin to arrive.
 
-use super::{Chunk, Damage, Dump, END, PREFIX_SHIFT, dump, end_of_lines, find_line, header};
+use super::{
+    Chunk, Damage, Dump, END, GuardSections, PREFIX_SHIFT, dump, end_of_lines, find_line, header,
+};
 use crate::filter::hash::Hash;
 use crate::filter::lines::MAX_SEGMENT_BYTES;
 use crate::filter::sizing::LINE_BYTES;
@@ -11,7 +13,7 @@ use crate::filter::{Doubt, Filter, Room};
 #[derive(Clone)]
 pub struct Restore {
     filter: Filter,
-    annex: Vec<u8>,
+    guard: GuardSections,
     position: u64,
 }
 
@@ -27,18 +29,18 @@ impl Restore {
         if !first.is_first() {
             return Err(Damage::OutOfOrder);
         }
-        let (filter, annex) = header::read(first.payload)?;
+        let (filter, guard) = header::read(first.version, first.payload)?;
         if first.to != 1 || first.stamp != dump::stamp(&filter) {
             return Err(Damage::Malformed);
         }
         for generation in filter.generations() {
             room.admit(0, generation.line_bytes()).map_err(Damage::Refused)?;
         }
-        Ok(Self { filter, annex: annex.into(), position: first.to })
+        Ok(Self { filter, guard, position: first.to })
     }
 
-    pub fn annex(&self) -> &[u8] {
-        &self.annex
+    pub fn guard_sections(&self) -> &GuardSections {
+        &self.guard
     }
 
     /// The filter to come, for its sizes. A lookup in it may panic.
@@ -111,7 +113,7 @@ impl Restore {
 
     /// The chunks so far, so that a restore can itself be saved and go on later.
     pub fn dump(&self) -> Dump<'_> {
-        let mut dump = Dump::new(&self.filter, self.annex.clone());
+        let mut dump = Dump::new(&self.filter, self.guard.clone());
         dump.limit = self.position;
         dump
     }
