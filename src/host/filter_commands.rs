@@ -19,6 +19,8 @@ pub fn execute(call: &Call, module: &mut Module, request: FilterRequest<Str>) ->
         FilterRequest::Insert(options, items) => adds::insert(call, module, options, items),
         FilterRequest::Exists(item) => exists(call, module, item),
         FilterRequest::MExists(items) => mexists(call, items),
+        FilterRequest::Test(Items::Lines(blob)) => test(call, lines(blob)),
+        FilterRequest::Test(Items::Each(items)) => test(call, items.iter().map(Str::as_ref)),
         FilterRequest::Card => card(call),
         FilterRequest::Info(field) => info(call, field),
         FilterRequest::ScanDump { cursor } => scan_dump(call, cursor),
@@ -71,6 +73,17 @@ fn mexists(call: &Call, items: &[Str]) -> Result<(), Error> {
     filter.check_shard(items.clone())?;
     filter.live.may_contain_each(items, call.ctx.reply_with_bools(count));
     Ok(())
+}
+
+fn test<'a>(call: &Call, items: impl Iterator<Item = &'a [u8]> + Clone) -> Result<(), Error> {
+    let mut key = call.open(Open::Read)?;
+    let Some(Guarded { filter, .. }) = key.whole()? else {
+        return call.reply(&Reply::Bytes(&vec![b'0'; items.count()]));
+    };
+    filter.check_shard(items.clone())?;
+    let mut answers = Vec::with_capacity(1024);
+    filter.live.may_contain_each(items, |yes| answers.push(b'0' + u8::from(yes)));
+    call.reply(&Reply::Bytes(&answers))
 }
 
 fn card(call: &Call) -> Result<(), Error> {

@@ -4,13 +4,14 @@ use testkit::guard::*;
 use testkit::{Server, manual};
 
 /// A well-formed use of every command, and whether it is one that writes.
-const USES: [(&str, bool); 26] = [
+const USES: [(&str, bool); 27] = [
     ("PBF.RESERVE fresh 0.01 10", true),
     ("PBF.ADD f new", true),
     ("PBF.MADD f new", true),
     ("PBF.INSERT f ITEMS new", true),
     ("PBF.EXISTS f 1", false),
     ("PBF.MEXISTS f 1", false),
+    ("PBF.TEST f ITEMS 1", false),
     ("PBF.CARD f", false),
     ("PBF.INFO f", false),
     ("PBF.SCANDUMP f 0", false),

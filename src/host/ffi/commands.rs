@@ -17,7 +17,7 @@ const HANDLERS: [Handler; TABLE.len()] = {
     macro_rules! handlers {
         ($($index:literal)*) => { [$(handle::<$index>),*] };
     }
-    handlers!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25)
+    handlers!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26)
 };
 
 unsafe extern "C" fn handle<const INDEX: usize>(

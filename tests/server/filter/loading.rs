@@ -79,9 +79,10 @@ fn configs_have_their_defaults_check_their_ranges_and_outlast_a_rewrite() {
 }
 
 /// The commands that write nothing.
-const READS: [&str; 7] = [
+const READS: [&str; 8] = [
     "pbf.exists",
     "pbf.mexists",
+    "pbf.test",
     "pbf.card",
     "pbf.info",
     "pbf.scandump",

@@ -2,6 +2,7 @@
 
 mod aliases;
 mod arguments;
+mod bulk_lookup;
 mod chunks;
 mod compat;
 mod deletion;

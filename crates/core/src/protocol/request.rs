@@ -39,6 +39,7 @@ pub enum FilterRequest<'a, A> {
     Insert(Option<Options>, &'a [A]),
     Exists(&'a [u8]),
     MExists(&'a [A]),
+    Test(Items<'a, A>),
     Card,
     Info(Option<InfoField>),
     ScanDump {
@@ -142,6 +143,7 @@ impl<'a, A: AsRef<[u8]>> Request<'a, A> {
             Command::Insert => Self::Filter(insert(args)?),
             Command::Exists => Self::Filter(Filter::Exists(args.next()?.as_ref())),
             Command::MExists => Self::Filter(Filter::MExists(args.rest()?)),
+            Command::Test => Self::Filter(Filter::Test(items(args)?)),
             Command::Card => Self::Filter(Filter::Card),
             Command::Info => Self::Filter(info(args)?),
             Command::ScanDump => Self::Filter(Filter::ScanDump { cursor: cursor(args)? }),
@@ -264,15 +266,18 @@ fn load<'a, A: AsRef<[u8]>>(args: &mut Args<'a, A>) -> Result<FilterRequest<'a, 
     let build = args.eat("BUILD").then(|| build_id(args)).transpose()?;
     let is_numbered = build.is_some() && args.eat("BATCH");
     let batch = is_numbered.then(|| args.integer("BATCH", 0..=MAX_INTEGER)).transpose()?;
-    let items = if args.eat("LINES") {
+    Ok(FilterRequest::Load { build, batch, items: items(args)? })
+}
+
+fn items<'a, A: AsRef<[u8]>>(args: &mut Args<'a, A>) -> Result<Items<'a, A>, Error> {
+    if args.eat("LINES") {
         let blob = Some(args.next()?.as_ref()).filter(|blob| blob.len() <= MAX_BLOB_BYTES);
-        Items::Lines(blob.ok_or(Error::BlobTooLarge)?)
+        blob.map(Items::Lines).ok_or(Error::BlobTooLarge)
     } else if args.eat("ITEMS") {
-        Items::Each(args.rest()?)
+        args.rest().map(Items::Each)
     } else {
-        return Err(args.unexpected());
-    };
-    Ok(FilterRequest::Load { build, batch, items })
+        Err(args.unexpected())
+    }
 }
 
 #[inline(always)]

@@ -13,6 +13,7 @@ pbf.madd f a b
 pbf.insert f CAPACITY 10 ERROR 0.5 EXPANSION 32768 NOCREATE NONSCALING ITEMS a b
 pbf.exists f a
 pbf.mexists f a b
+pbf.test f LINES a
 pbf.card f
 pbf.info f CAPACITY
 pbf.scandump f 0
