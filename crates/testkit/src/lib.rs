@@ -6,12 +6,14 @@ pub mod guard;
 pub mod manual;
 pub mod parsers;
 pub mod postgres;
+pub mod sentinel;
 pub mod server;
 pub mod service;
 
 pub use self::postgres::Postgres;
 pub use client::{Client, Reply};
 pub use cluster::Cluster;
+pub use sentinel::Sentinel;
 pub use server::{Server, free_port, module_path};
 
 use std::path::Path;
