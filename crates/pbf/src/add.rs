@@ -7,6 +7,7 @@ use crate::loader::Loader;
 use crate::outcome::{self, Status, Words};
 use crate::target::{State, Target};
 use crate::{input, stats, terminal};
+use cacheguard_core::protocol::Error as ModuleError;
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 use std::path::Path;
@@ -17,7 +18,7 @@ const WORDS: Words =
 
 pub fn run(link: &mut Link, args: &Add) -> Result<Status> {
     let source = open(&args.file)?;
-    let target = Target::find(link, &args.filter)?;
+    let mut target = Target::find(link, &args.filter)?;
     match args.capacity {
         Some(capacity) => create(link, &target, target.share(capacity), args.error)?,
         None => target.must_exist()?,
@@ -49,12 +50,10 @@ pub fn run(link: &mut Link, args: &Add) -> Result<Status> {
     let summary = format!("Added to {target}: {}", terminal::pace(ids, start.elapsed()));
     let mut status = Status::Done;
     if args.enforce {
-        let results: Vec<Result<()>> = (target.filters.iter())
-            .map(|filter| link.call(&filter.key, &filter.command("PBF.ENFORCE")))
-            .collect();
+        let results = target.call_each(link, |_, filter| filter.command("PBF.ENFORCE"));
         status = outcome::report(&target, &results, &WORDS);
     }
-    stats::conclude(link, &target, &summary);
+    stats::conclude(link, &mut target, &summary);
     Ok(status)
 }
 
@@ -70,11 +69,13 @@ fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
 }
 
 fn create(link: &mut Link, target: &Target, capacity: u64, error_rate: f64) -> Result<()> {
-    for filter in target.filters.iter().filter(|filter| filter.state == State::Missing) {
+    for filter in target.filters.iter().filter(|filter| filter.stats.state() == State::Missing) {
         let mut reserve = filter.command("PBF.RESERVE");
         reserve.arg(error_rate).arg(capacity).arg(filter.shard_args());
         match link.call::<()>(&filter.key, &reserve) {
-            Err(error) if !error.says("item exists") => return Err(error.about(&filter.key)),
+            Err(error) if !error.is(&ModuleError::Exists) => {
+                return Err(Error::about(&filter.key, error));
+            }
             _ => {}
         }
     }

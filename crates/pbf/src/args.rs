@@ -118,13 +118,14 @@ pub struct Format {
     pub raw: bool,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Server")]
 pub struct Server {
-    /// A redis://, rediss:// or unix:// address; any node of a cluster will do.
-    /// Put the password in REDISCLI_AUTH
-    #[arg(short, long, global = true, default_value = "redis://127.0.0.1:6379")]
-    pub url: String,
+    /// A redis://, rediss:// or unix:// address, where any node of a cluster will do, or
+    /// redis+sentinel://HOST:PORT[,HOST:PORT...]/NAME.
+    /// Put the password in REDISCLI_AUTH [default: redis://127.0.0.1:6379]
+    #[arg(short, long, global = true)]
+    pub url: Option<String>,
     /// Time to wait for a reply, or for a server to come back
     #[arg(long, global = true, value_name = "SECONDS", value_parser = positive_seconds)]
     #[arg(default_value = "30")]

@@ -1,5 +1,6 @@
 //! Why a run stops.
 
+use cacheguard::link;
 use std::fmt::Display;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -8,15 +9,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error("interrupted")]
     Interrupted,
-    /// The server answered with an error.
-    #[error("{code} {detail}")]
-    Refused { code: String, detail: String },
-    /// The command was never sent.
-    #[error("cannot connect to {address}: {cause}")]
-    Unreachable { address: String, cause: String },
-    /// The command may or may not have run.
-    #[error("lost the connection to {address}: {cause}")]
-    Lost { address: String, cause: String },
+    #[error("{}", advise(.0))]
+    Redis(#[from] link::Error),
     /// An id breaks its filter's format rule. The reader adds the line.
     #[error("breaks the filter's format rule: {0}")]
     Rule(String),
@@ -29,16 +23,25 @@ impl Error {
         Self::Other(message.to_string())
     }
 
-    /// Whether the server refused with an error whose text starts with `words`.
-    pub fn says(&self, words: &str) -> bool {
-        matches!(self, Self::Refused { detail, .. } if detail.starts_with(words))
-    }
-
     /// Names the filter in a refusal, whose text may not.
-    pub fn about(self, key: &[u8]) -> Self {
-        match self {
-            Self::Refused { .. } => Self::new(format!("{}: {self}", String::from_utf8_lossy(key))),
-            other => other,
+    pub fn about(key: &[u8], error: link::Error) -> Self {
+        if error.code().is_none() || error.is_unknown_command() {
+            return error.into();
         }
+        Self::new(format!("{}: {error}", String::from_utf8_lossy(key)))
+    }
+}
+
+/// The client's words, with what they mean for someone at the command line.
+fn advise(error: &link::Error) -> String {
+    match error {
+        link::Error::BadUrl => format!("--url is {error}"),
+        link::Error::NeedsPassword { .. } => {
+            format!("{error}; put it in REDISCLI_AUTH, or a Sentinel's own in SENTINEL_AUTH")
+        }
+        _ if error.is_unknown_command() => "the server has not loaded the cacheguard module, or \
+            one older than this pbf; for a Sentinel, use redis+sentinel://HOST:PORT/NAME"
+            .into(),
+        _ => error.to_string(),
     }
 }

@@ -24,6 +24,10 @@ pub fn install() -> Result<()> {
         .map_err(|error| Error::new(format!("cannot handle signals: {error}")))
 }
 
+pub fn flag() -> Arc<AtomicBool> {
+    INTERRUPTED.clone()
+}
+
 pub fn check() -> Result<()> {
     if INTERRUPTED.load(Ordering::SeqCst) { Err(Error::Interrupted) } else { Ok(()) }
 }

@@ -2,13 +2,13 @@
 
 use crate::error::{Error, Result};
 use crate::input::Sink;
-use crate::link::{Link, Pipeline, Request};
 use crate::target::Target;
 use crate::terminal;
+use cacheguard::link::{Link, Pipeline, Request};
 use cacheguard_core::filter::Shard;
 use cacheguard_core::guard::ItemRule;
 use indicatif::ProgressBar;
-use redis::Cmd;
+use redis::Value;
 
 /// The weight at which a batch is sent: some 10,000 short ids, a fraction of a millisecond's work.
 const BATCH_WEIGHT: usize = 128 << 10;
@@ -25,13 +25,29 @@ const GROWTH_DIVISOR: usize = 128;
 const LINE_WEIGHT: usize = 4;
 const ITEM_WEIGHT: usize = 32;
 
+/// The most weight in flight. A server runs all the commands that it has read before it serves
+/// anyone else, so this bounds what other clients wait: about a millisecond.
+const WINDOW: usize = 256 << 10;
+
+/// The weight that a command has by itself.
+const COMMAND_WEIGHT: usize = 512;
+
 pub struct Loader<'a> {
-    pipeline: Pipeline<'a>,
+    pipeline: Pipeline<'a, Batch<'a>>,
+    weight_in_flight: usize,
     lanes: Vec<Lane<'a>>,
     batch_weight: usize,
     sent_weight: usize,
     progress: ProgressBar,
     second_spellings: u64,
+}
+
+/// A command in flight.
+struct Batch<'a> {
+    key: &'a [u8],
+    count: u64,
+    /// The server's work, on the scale of bytes.
+    weight: usize,
 }
 
 /// The ids on their way to one filter.
@@ -42,9 +58,9 @@ struct Lane<'a> {
     rule: ItemRule,
     lines: Vec<u8>,
     line_count: u64,
-    /// A command for the ids that `LINES` would alter.
-    items: Option<Cmd>,
-    item_count: u64,
+    /// The ids that `LINES` would alter.
+    items: Vec<Vec<u8>>,
+    batches: u64,
     weight: usize,
     sent: u64,
 }
@@ -58,12 +74,13 @@ impl<'a> Loader<'a> {
         expected: u64,
     ) -> Result<Self> {
         let mut lanes = Vec::new();
-        for (index, filter) in target.filters.iter().enumerate() {
-            let (build, rule) = (builds.get(index).copied(), filter.rule(link)?);
+        for (index, (filter, rule)) in target.filters.iter().zip(target.rules(link)?).enumerate() {
+            let build = builds.get(index).copied();
             lanes.push(Lane { key: &filter.key, build, rule, ..Lane::default() });
         }
         Ok(Self {
             pipeline: Pipeline::new(link),
+            weight_in_flight: 0,
             batch_weight: BATCH_WEIGHT.min(TOTAL_WEIGHT / lanes.len()),
             sent_weight: 0,
             lanes,
@@ -92,29 +109,51 @@ impl<'a> Loader<'a> {
             return Ok(());
         }
         self.send(index)?;
-        if self.is_starting() { self.pipeline.drain() } else { Ok(()) }
+        if self.is_starting() { self.receive_down_to(0) } else { Ok(()) }
     }
 
     fn send(&mut self, index: usize) -> Result<()> {
         let lane = &mut self.lanes[index];
         let weight = std::mem::take(&mut lane.weight);
         self.sent_weight += weight;
-        let lines = (lane.line_count > 0).then(|| {
-            let mut cmd = lane.command("LINES");
-            cmd.arg(&lane.lines);
-            cmd
-        });
-        lane.lines.clear();
-        // One very long id must not leave a large buffer behind in every lane.
-        lane.lines.shrink_to(2 * self.batch_weight);
-        for (cmd, count) in
-            [(lines, &mut lane.line_count), (lane.items.take(), &mut lane.item_count)]
-        {
-            let Some(cmd) = cmd else { continue };
-            let count = std::mem::take(count);
-            lane.sent += count;
+        let mut batches = Vec::new();
+        if lane.line_count > 0 {
+            batches
+                .push((lane.request("LINES", &lane.lines), std::mem::take(&mut lane.line_count)));
+            lane.batches += 1;
+            lane.lines.clear();
+            // One very long id must not leave a large buffer behind in every lane.
+            lane.lines.shrink_to(2 * self.batch_weight);
+        }
+        if !lane.items.is_empty() {
+            let items = std::mem::take(&mut lane.items);
+            batches.push((lane.request("ITEMS", &items), items.len() as u64));
+            lane.batches += 1;
+        }
+        let key = lane.key;
+        for (request, count) in batches {
+            self.receive_down_to(WINDOW)?;
+            self.lanes[index].sent += count;
             self.progress.inc(count);
-            self.pipeline.send(Request { key: lane.key, cmd, count, weight })?;
+            let weight = weight + COMMAND_WEIGHT;
+            self.weight_in_flight += weight;
+            self.pipeline.send(request, Batch { key, count, weight });
+        }
+        Ok(())
+    }
+
+    fn receive_down_to(&mut self, weight: usize) -> Result<()> {
+        while self.weight_in_flight > weight
+            && let Some((batch, reply)) = self.pipeline.receive()
+        {
+            self.weight_in_flight -= batch.weight;
+            let reply = reply.map_err(|error| Error::about(batch.key, error))?;
+            if reply != Value::Int(batch.count as i64) {
+                return Err(Error::new(format!(
+                    "sent {} ids; the reply was {reply:?}",
+                    batch.count
+                )));
+            }
         }
         Ok(())
     }
@@ -158,19 +197,16 @@ impl Sink for Loader<'_> {
 
     fn flush(&mut self) -> Result<()> {
         (0..self.lanes.len()).try_for_each(|index| self.send(index))?;
-        self.pipeline.drain()
+        self.receive_down_to(0)
     }
 }
 
 impl Lane<'_> {
     #[inline]
     fn push(&mut self, id: &[u8]) {
-        // LINES skips empty lines and strips a CR before the LF.
-        if matches!(id.last(), None | Some(b'\r')) {
-            let mut cmd = self.items.take().unwrap_or_else(|| self.command("ITEMS"));
-            cmd.arg(id);
-            self.items = Some(cmd);
-            self.item_count += 1;
+        // LINES splits at each LF, skips empty lines and strips a CR before the LF.
+        if matches!(id.last(), None | Some(b'\r')) || has_line_feed(id) {
+            self.items.push(id.into());
             self.weight += id.len() + ITEM_WEIGHT;
         } else {
             self.lines.extend_from_slice(id);
@@ -180,9 +216,16 @@ impl Lane<'_> {
         }
     }
 
-    fn command(&self, form: &str) -> Cmd {
+    /// A build counts each numbered batch once, however often it is sent.
+    fn request(&self, form: &str, ids: impl redis::ToRedisArgs) -> Request {
         let mut cmd = redis::cmd("PBF.LOAD");
-        cmd.arg(self.key).arg(self.build.map(|id| ("BUILD", id))).arg(form);
-        cmd
+        cmd.arg(self.key).arg(self.build.map(|id| ("BUILD", id, "BATCH", self.batches)));
+        Request::new(self.key, cmd.arg(form).arg(ids))
     }
+}
+
+/// Ids are short, and a call to `memchr` would cost more than it saves.
+#[inline]
+fn has_line_feed(id: &[u8]) -> bool {
+    id.iter().fold(false, |found, &byte| found | (byte == b'\n'))
 }

@@ -1,11 +1,13 @@
 //! `pbf` fills, rebuilds and watches cacheguard's filters. It talks to Redis as any client does.
 //!
 //! Ids flow one way: [`input`] turns bytes into ids, [`loader`] packs them into batches, and
-//! [`link`] takes each batch to the server that holds its filter. [`rebuild`], [`add`] and
+//! the client takes each batch to the server that holds its filter. [`rebuild`], [`add`] and
 //! [`stats`] are the three commands.
 
 mod add;
 mod args;
+mod build;
+mod command;
 mod db;
 mod error;
 #[allow(dead_code, unused_imports)]
@@ -23,9 +25,9 @@ mod terminal;
 use args::{Action, Args};
 use clap::Parser;
 use error::Result;
-use link::Link;
 use outcome::Status;
 use std::process::ExitCode;
+use target::Target;
 
 fn main() -> ExitCode {
     let status = match Args::try_parse() {
@@ -52,9 +54,12 @@ fn main() -> ExitCode {
 /// for itself what became of the filter.
 fn run(args: &Args) -> Result<Status> {
     interrupt::install()?;
-    let link = &mut Link::open(&args.server)?;
+    let link = &mut link::open(&args.server)?;
     match &args.action {
-        Action::Rebuild(args) => rebuild::run(link, args),
+        Action::Rebuild(args) => {
+            let target = &mut Target::find(link, &args.filter)?;
+            rebuild::replace(link, args, target, &mut command::Printed(args))
+        }
         Action::Add(args) => add::run(link, args),
         Action::Stats(args) => stats::run(link, args),
     }

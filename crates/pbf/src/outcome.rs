@@ -1,8 +1,9 @@
 //! What became of each filter in the last step of a run, as an exit status and in words.
 
-use crate::error::{Error, Result};
+use crate::error::Error;
 use crate::target::Target;
 use crate::terminal;
+use cacheguard::link::Result;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Status {
@@ -26,7 +27,9 @@ const SHOWN_ERRORS: usize = 5;
 /// Sums up one result for each filter, and says what went wrong, if anything did.
 pub fn report(target: &Target, results: &[Result<()>], words: &Words) -> Status {
     let mut errors: Vec<String> = (target.filters.iter().zip(results))
-        .filter_map(|(filter, result)| Some(result.clone().err()?.about(&filter.key).to_string()))
+        .filter_map(|(filter, result)| {
+            Some(Error::about(&filter.key, result.clone().err()?).to_string())
+        })
         .collect();
     if errors.is_empty() {
         return Status::Done;
@@ -37,7 +40,7 @@ pub fn report(target: &Target, results: &[Result<()>], words: &Words) -> Status 
     let statuses: Vec<Status> = (results.iter())
         .map(|result| match result {
             Ok(()) => Status::Done,
-            Err(Error::Lost { .. }) => Status::Unknown,
+            Err(error) if error.is_uncertain() => Status::Unknown,
             Err(_) => Status::Failed,
         })
         .collect();

@@ -4,6 +4,7 @@ mod apply;
 mod args;
 pub mod commands;
 mod error;
+pub mod fields;
 mod lines;
 pub mod reply;
 mod request;

@@ -23,7 +23,7 @@ const CHUNK_BYTES: usize = 64 << 10;
 const RUN_BYTES: usize = 8 << 10;
 
 pub trait Sink {
-    /// Takes one id, which never holds a line feed.
+    /// Takes one id, of any bytes.
     fn push(&mut self, id: &[u8]) -> Result<()>;
 
     /// Hears how a text id stood before its padding was trimmed. A database key can have a stray

@@ -14,11 +14,11 @@ use std::time::Duration;
 use totals::Totals;
 
 pub fn run(link: &mut Link, args: &Stats) -> Result<Status> {
-    let target = Target::find(link, &args.filter)?;
+    let mut target = Target::find(link, &args.filter)?;
     let result = if args.watch {
-        watch(link, &target, args).map(|()| Status::Done)
+        watch(link, &mut target, args).map(|()| Status::Done)
     } else {
-        let totals = Totals::read(link, &target)?;
+        let totals = Totals::of(&target);
         let missing = totals.states.keys().eq([&State::Missing]);
         show(&target, &totals, None, args)
             .map(|()| if missing { Status::Failed } else { Status::Done })
@@ -30,10 +30,12 @@ pub fn run(link: &mut Link, args: &Stats) -> Result<Status> {
 }
 
 /// Ends a load: its summary with the filter's state, and the module's advice if it has any.
-pub fn conclude(link: &mut Link, target: &Target, summary: &str) {
+pub fn conclude(link: &mut Link, target: &mut Target, summary: &str) {
     // The work is done, so neither a lost server nor a closed output changes the exit status.
-    link.patience = Duration::ZERO;
-    let Ok(totals) = Totals::read(link, target) else {
+    let patience = std::mem::take(&mut link.patience);
+    let totals = target.refresh(link).map(|()| Totals::of(target));
+    link.patience = patience;
+    let Ok(totals) = totals else {
         let _ = terminal::print(summary);
         return;
     };
@@ -44,12 +46,12 @@ pub fn conclude(link: &mut Link, target: &Target, summary: &str) {
 }
 
 /// Goes on through outages, since that is when one watches.
-fn watch(link: &mut Link, target: &Target, args: &Stats) -> io::Result<()> {
+fn watch(link: &mut Link, target: &mut Target, args: &Stats) -> io::Result<()> {
     link.patience = Duration::ZERO;
     let redraw = io::stdout().is_terminal() && !args.json;
     let mut earlier: Option<Totals> = None;
     loop {
-        let totals = Totals::read(link, target);
+        let totals = target.refresh(link).map(|()| Totals::of(target));
         if redraw {
             io::stdout().write_all(b"\x1b[H\x1b[J")?;
             io::stdout().flush()?;

@@ -1,30 +1,47 @@
 //! The figures as text that fits a terminal of 80 by 24, under the names that `GUARD.STATS` uses.
 
-use super::totals::{ANSWERS, EVENTS, RATIOS, Totals};
+use super::totals::{Totals, answers};
 use crate::target::Target;
+use cacheguard::Field;
+use cacheguard_core::guard::Counter;
+use cacheguard_core::protocol::fields;
 use indicatif::{DecimalBytes, HumanCount};
 
-/// With an earlier reading, each answer has its rate since then.
+/// The filter is on the left and the counters are on the right. With an earlier reading, each
+/// answer has its rate since then.
 pub fn lines(target: &Target, totals: &Totals, earlier: Option<&Totals>) -> Vec<String> {
-    let count = |name: &str| cell(name, HumanCount(totals.count(name)));
-    let answer = |name: &str| match earlier {
-        None => count(name),
-        Some(earlier) => {
-            let seconds = (totals.taken - earlier.taken).as_secs_f64();
-            let rate = totals.count(name).saturating_sub(earlier.count(name)) as f64 / seconds;
-            format!("{}{:>12}/s", count(name), HumanCount(rate.round() as u64).to_string())
+    let (mut filter, mut ratios) = (Vec::new(), Vec::new());
+    let (mut reads, mut events) = (Vec::new(), Vec::new());
+    for (name, field) in &totals.figures.fields {
+        let name = name.as_str();
+        let is_event = Counter::ALL.iter().any(|(_, counter)| *counter == name)
+            || [fields::LOADS_IN_FLIGHT, fields::ABSENT_READS].contains(&name);
+        match field {
+            Field::Integer(count) if answers().any(|answer| answer == name) => {
+                let rate = earlier.map(|earlier| {
+                    let seconds = (totals.taken - earlier.taken).as_secs_f64();
+                    let rate = count.saturating_sub(earlier.count(name)) as f64 / seconds;
+                    format!("{:>12}/s", HumanCount(rate.round() as u64).to_string())
+                });
+                reads.push(cell(name, HumanCount(*count)) + &rate.unwrap_or_default());
+            }
+            Field::Integer(count) if is_event => events.push(cell(name, HumanCount(*count))),
+            Field::Integer(bytes) if name == fields::BYTES => {
+                filter.push(cell(name, DecimalBytes(*bytes)))
+            }
+            Field::Integer(count) => filter.push(cell(name, HumanCount(*count))),
+            Field::Double(ms) if name.ends_with("_ms") => {
+                filter.push(cell(name, format!("{ms:.1}")))
+            }
+            Field::Double(ratio) => ratios.push(cell(name, percent(*ratio))),
+            Field::Text(text) => filter.push(cell(name, text)),
+            Field::Nil => {}
         }
-    };
-    let mut reads: Vec<String> = ANSWERS.map(answer).into();
-    reads.push(String::new());
-    reads.extend(EVENTS.map(count));
-
-    let mut filter: Vec<String> =
-        ["items", "capacity", "deleted", "layers", "builds"].map(count).into();
-    filter.push(cell("bytes", DecimalBytes(totals.count("bytes"))));
-    filter.extend([cell("breaker", totals.breaker()), String::new()]);
-    filter.extend(RATIOS.map(|(name, _)| cell(name, percent(totals.ratio(name)))));
-    filter.resize(reads.len(), String::new());
+    }
+    let mut filter = [filter, ratios].join(&String::new());
+    let mut reads = [reads, events].join(&String::new());
+    let height = filter.len().max(reads.len());
+    [&mut filter, &mut reads].into_iter().for_each(|column| column.resize(height, String::new()));
 
     let mut lines = vec![format!("{target}: {}", totals.state()), String::new()];
     let rows = filter.iter().zip(&reads).map(|(left, right)| format!("{left:30}    {right}"));
@@ -36,7 +53,7 @@ pub fn lines(target: &Target, totals: &Totals, earlier: Option<&Totals>) -> Vec<
 }
 
 fn cell(name: &str, value: impl ToString) -> String {
-    format!("{name} {:>width$}", value.to_string(), width = 29 - name.len())
+    format!("{name} {:>width$}", value.to_string(), width = 29usize.saturating_sub(name.len()))
 }
 
 /// Three significant digits, since error rates span many powers of ten.

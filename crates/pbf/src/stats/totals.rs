@@ -1,119 +1,54 @@
-//! One reading of all of a target's shards.
+//! The figures of all of a target's shards, as those of one filter.
 
-use crate::error::Result;
-use crate::link::Link;
-use crate::target::{self, Fields, State, Target, number, text};
+use crate::target::{State, Target};
+use cacheguard::{Field, Stats};
+use cacheguard_core::guard::{Counter, Counters};
+use cacheguard_core::protocol::fields;
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
 use std::time::Instant;
 
+/// The number of shards that have an unfinished build.
+pub const BUILDS: &str = "builds";
+
 /// Every read gets one of these answers.
-pub const ANSWERS: [&str; 7] = ["hit", "null", "blocked", "invalid", "miss", "busy", "shed"];
-
-pub const EVENTS: [&str; 8] = [
-    "unfiltered",
-    "refused_fills",
-    "failed_loads",
-    "lapsed_leases",
-    "audits",
-    "false_positives",
-    "false_negatives",
-    "loads_in_flight",
-];
-
-const SIZES: [&str; 5] = ["absent_reads", "items", "capacity", "deleted", "bytes"];
-
-/// Each ratio, with the counters that it is a share of. With none, all shards weigh the same.
-pub const RATIOS: [(&str, &[&str]); 6] = [
-    ("penetration_rate", &ANSWERS),
-    ("block_rate", &ANSWERS),
-    ("null_rate", &ANSWERS),
-    ("observed_fpr", &["absent_reads"]),
-    ("estimated_fpr", &[]),
-    ("error_rate", &[]),
-];
-
-/// From best to worst.
-const BREAKER: [&str; 4] = ["off", "closed", "probing", "open"];
+pub fn answers() -> impl Iterator<Item = &'static str> {
+    Counter::ALL.into_iter().take(Counter::Shed as usize + 1).map(|(_, name)| name)
+}
 
 pub struct Totals {
     pub taken: Instant,
     /// The number of shards in each state.
     pub states: BTreeMap<State, u64>,
     pub advice: String,
-    counts: BTreeMap<&'static str, u64>,
-    /// Each ratio's weighted sum, and the sum of its weights.
-    ratios: BTreeMap<&'static str, (f64, f64)>,
-    breaker: usize,
+    /// All but the state, the shard and the advice.
+    pub figures: Stats,
 }
 
 impl Totals {
-    pub fn read(link: &mut Link, target: &Target) -> Result<Self> {
-        let mut totals = Self {
-            taken: Instant::now(),
-            states: BTreeMap::new(),
-            advice: String::new(),
-            counts: BTreeMap::new(),
-            ratios: BTreeMap::new(),
-            breaker: 0,
-        };
-        let (mut advised, mut worst) = (0, None);
+    pub fn of(target: &Target) -> Self {
+        let mut states = BTreeMap::new();
         for filter in &target.filters {
-            let stats = target::stats(link, &filter.key)?;
-            let state = State::of(&stats);
-            *totals.states.entry(state).or_default() += 1;
-            // All missing filters of a server show the same counters, which must not be multiplied.
-            if state != State::Missing || !target.is_sharded() {
-                totals.add(&stats);
+            *states.entry(filter.stats.state()).or_default() += 1;
+        }
+        // All missing filters of a server show the same counters, which must not be multiplied.
+        let shards: Vec<&Stats> = (target.filters.iter().map(|filter| &filter.stats))
+            .filter(|stats| stats.state() != State::Missing || !target.is_sharded())
+            .collect();
+        let figure = |(name, like): &(String, Field)| match name.as_str() {
+            fields::STATE | fields::SHARD | fields::ADVICE => None,
+            fields::BUILD => {
+                let builds = shards.iter().filter_map(|stats| stats.build()).count();
+                Some((BUILDS.into(), Field::Integer(builds as u64)))
             }
-            if let Some(advice) = text(&stats, "advice").filter(|advice| !advice.is_empty()) {
-                advised += 1;
-                if Some(state) > worst {
-                    worst = Some(state);
-                    totals.advice = match filter.shard {
-                        Some((index, _)) => format!("shard {index}: {advice}"),
-                        None => advice.into(),
-                    };
-                }
-            }
-        }
-        if advised > 1 {
-            totals.advice += &format!(" ({advised} shards have advice)");
-        }
-        Ok(totals)
-    }
-
-    fn add(&mut self, stats: &Fields) {
-        for name in ANSWERS.into_iter().chain(EVENTS).chain(SIZES) {
-            *self.counts.entry(name).or_default() += number::<u64>(stats, name);
-        }
-        *self.counts.entry("builds").or_default() += u64::from(text(stats, "build").is_some());
-        self.counts.insert("layers", self.count("layers").max(number(stats, "layers")));
-        for (name, of) in RATIOS {
-            let weight: f64 = match of {
-                [] => 1.0,
-                counters => counters.iter().map(|name| number::<f64>(stats, name)).sum(),
-            };
-            let (sum, weights) = self.ratios.entry(name).or_default();
-            *sum += weight * number::<f64>(stats, name);
-            *weights += weight;
-        }
-        let breaker = BREAKER.iter().position(|&name| text(stats, "breaker") == Some(name));
-        self.breaker = self.breaker.max(breaker.unwrap_or(0));
+            _ => Some((name.clone(), fold(name, like, &shards))),
+        };
+        let fields = target.filters[0].stats.fields.iter().filter_map(figure).collect();
+        Self { taken: Instant::now(), states, advice: advice(target), figures: Stats { fields } }
     }
 
     pub fn count(&self, name: &str) -> u64 {
-        self.counts.get(name).copied().unwrap_or(0)
-    }
-
-    pub fn ratio(&self, name: &str) -> f64 {
-        let known = self.ratios.get(name).filter(|(_, weights)| *weights > 0.0);
-        known.map_or(0.0, |(sum, weights)| sum / weights)
-    }
-
-    /// The worst of any shard.
-    pub fn breaker(&self) -> &'static str {
-        BREAKER[self.breaker]
+        self.figures.integer(name).unwrap_or(0)
     }
 
     /// `enforcing`, or `61 enforcing, 3 suspect`.
@@ -134,17 +69,67 @@ impl Totals {
         let mut object = json!({
             "filter": target.name,
             "shards": target.is_sharded().then_some(target.filters.len()),
-            "state": self.states.keys().max().map(|worst| worst.name()),
+            fields::STATE: self.states.keys().max().map(|worst| worst.name()),
             "states": states,
         });
-        for name in ANSWERS.into_iter().chain(EVENTS).chain(SIZES).chain(["layers", "builds"]) {
-            object[name] = self.count(name).into();
+        for (name, field) in &self.figures.fields {
+            object[name] = match field {
+                Field::Nil => Value::Null,
+                Field::Integer(number) => json!(number),
+                Field::Double(number) => json!(number),
+                Field::Text(text) => json!(text),
+            };
         }
-        for (name, _) in RATIOS {
-            object[name] = self.ratio(name).into();
-        }
-        object["breaker"] = self.breaker().into();
-        object["advice"] = self.advice.as_str().into();
+        object[fields::ADVICE] = self.advice.as_str().into();
         object
     }
+}
+
+/// Counts are summed and ratios averaged. For the rest, the worst shard speaks for all.
+fn fold(name: &str, like: &Field, shards: &[&Stats]) -> Field {
+    let values = shards.iter().map(|stats| stats.get(name));
+    let integers = shards.iter().filter_map(|stats| stats.integer(name));
+    let is_peak =
+        [fields::LAYERS, fields::LAG_MS, fields::LOAD_MS, fields::LOAD_LIMIT].contains(&name);
+    match values.clone().find(|value| **value != Field::Nil).unwrap_or(like) {
+        Field::Nil => Field::Nil,
+        Field::Integer(_) if is_peak => Field::Integer(integers.max().unwrap_or(0)),
+        Field::Integer(_) => Field::Integer(integers.fold(0, u64::saturating_add)),
+        Field::Double(_) => Field::Double(mean(name, shards)),
+        Field::Text(_) => {
+            let order =
+                if name == fields::FOLLOWER { &fields::FOLLOWERS[..] } else { &fields::BREAKERS };
+            let rank = |value: &&Field| {
+                order.iter().position(|word| **value == Field::Text((*word).into()))
+            };
+            values.max_by_key(rank).unwrap_or(like).clone()
+        }
+    }
+}
+
+/// Each shard's ratio weighs as much as what it is a share of.
+fn mean(name: &str, shards: &[&Stats]) -> f64 {
+    let is_per_read = Counters::default().rates().iter().any(|(rate, _)| *rate == name);
+    let weight = |stats: &Stats| match name {
+        fields::OBSERVED_FPR => stats.integer(fields::ABSENT_READS).unwrap_or(0),
+        _ if is_per_read => answers().filter_map(|answer| stats.integer(answer)).sum(),
+        _ => 1,
+    } as f64;
+    let sum: f64 =
+        shards.iter().map(|stats| weight(stats) * stats.double(name).unwrap_or(0.0)).sum();
+    sum / shards.iter().map(|stats| weight(stats)).sum::<f64>().max(1.0)
+}
+
+/// That of the first shard in the worst state.
+fn advice(target: &Target) -> String {
+    let advised = target.filters.iter().filter(|filter| filter.stats.advice().is_some());
+    let Some(worst) = advised.clone().rev().max_by_key(|filter| filter.stats.state()) else {
+        return String::new();
+    };
+    let shard = worst.shard.map(|(index, _)| format!("shard {index}: ")).unwrap_or_default();
+    let others = match advised.count() {
+        1 => String::new(),
+        shards => format!(" ({shards} shards have advice)"),
+    };
+    format!("{shard}{}{others}", worst.stats.advice().unwrap_or_default())
 }

@@ -76,9 +76,14 @@ fn a_killed_tool_leaves_the_old_filter_and_the_next_run_works() {
 }
 
 #[test]
-fn a_batch_without_a_reply_is_not_sent_again() {
+fn a_batch_that_is_sent_again_does_not_make_up_for_a_lost_one() {
     let (server, mut client) = server_with_users();
-    rebuild_through(&server, "PBF.LOAD", Fault::LoseReply).is(1, &["lost the connection", OLD]);
+    let swallowing = proxy::start(&server, "\n2002\n", Fault::Swallow);
+    let port = swallowing.rsplit(':').next().unwrap().parse().unwrap();
+    let mut running = rebuild(&proxy::to(port, "\n2001\n", Fault::LoseReply), "users --force");
+    running.load(2001..=2001, &server);
+    running.write("2002\n");
+    running.end().is(1, &["received 1 items, fewer than the count of 2", OLD]);
     assert_wholly_old(&mut client);
 }
 
@@ -90,10 +95,12 @@ fn the_commit_notices_a_batch_that_was_acknowledged_and_lost() {
 }
 
 #[test]
-fn tryagain_and_a_commit_without_a_reply_are_retried() {
+fn tryagain_and_a_command_without_a_reply_are_retried() {
     for (command, fault) in [
         ("PBF.LOAD", Fault::Answer("-TRYAGAIN rehashing\r\n")),
         ("PBF.COMMIT", Fault::Answer("-CLUSTERDOWN for now\r\n")),
+        ("PBF.BEGIN", Fault::LoseReply),
+        ("PBF.LOAD", Fault::LoseReply),
         ("PBF.COMMIT", Fault::LoseReply),
     ] {
         let (server, mut client) = server_with_users();
@@ -183,11 +190,13 @@ fn a_shard_that_refuses_its_commit_is_named() {
     let server = Server::start();
     let mut client = server.client();
     pbf_with(&server, "add users --shards 5 --capacity 999 --enforce", ids(1..=999)).is(0, &[]);
-    let refusal = Fault::Answer("-ERR refused\r\n");
-    let mut running =
-        rebuild(&proxy::start(&server, "COMMIT\r\n$9\r\n{users:3}", refusal), "users");
-    running.write(ids(1..=2000));
-    running.end().is(3, &["{users:3}: ERR refused", "wholly new: 0-2, 4\n", "wholly old: 3\n"]);
+    let mut running = rebuild(&server.url(), "users");
+    running.start_loading(1..=2000, &server);
+    // A rename puts a build in doubt.
+    let mut rename = redis::pipe();
+    rename.atomic().rename("{users:3}", "away").rename("away", "{users:3}");
+    rename.exec(&mut client.0).unwrap();
+    running.end().is(3, &["{users:3}: ERR build", "wholly new: 0-2, 4\n", "wholly old: 3\n"]);
     for shard in 0..5 {
         let stats = client.map(&format!("GUARD.STATS {{users:{shard}}}"));
         assert_eq!(stats["items"].parse::<u32>().unwrap() < 300, shard == 3);

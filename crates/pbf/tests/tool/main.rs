@@ -10,5 +10,6 @@ mod input;
 mod pbf;
 mod proxy;
 mod rebuild;
+mod sentinel;
 mod stats;
 mod traffic;

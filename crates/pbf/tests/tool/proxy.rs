@@ -19,9 +19,13 @@ pub enum Fault {
 
 /// The URL of a proxy that applies `fault` to the first request that contains `command`.
 pub fn start(server: &Server, command: &'static str, fault: Fault) -> String {
+    to(server.port, command, fault)
+}
+
+/// The same in front of any port of the test's own.
+pub fn to(port: u16, command: &'static str, fault: Fault) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").expect("a port");
     let url = format!("redis://{}", listener.local_addr().expect("its address"));
-    let port = server.port;
     thread::spawn(move || {
         let mut pending = Some(fault);
         for mut tool in listener.incoming().flatten() {
