@@ -100,6 +100,25 @@ impl Link {
         Ok(link)
     }
 
+    /// A link for another thread, which knows the nodes that this one has learnt. With a `timeout`
+    /// of its own its waits cannot be cancelled, which saves each call two switches of thread.
+    pub fn fork(&self, timeout: Option<Duration>) -> Self {
+        let (homes, watch) = (self.homes.clone(), self.watch.clone());
+        let mut link = Self { nodes: Vec::new(), homes, watch, ..*self };
+        for Node { address, .. } in &self.nodes {
+            link.node_at(match timeout {
+                Some(timeout) => Address { timeout, cancel: None, ..address.clone() },
+                None => address.clone(),
+            });
+        }
+        link
+    }
+
+    /// The name of the node that a command on `key` goes to first.
+    pub fn node_of(&self, key: &[u8]) -> String {
+        self.nodes[self.home(Slot::for_key(key))].address.name()
+    }
+
     /// Runs a command on `key`. See [`Request`].
     pub fn call<T: FromRedisValue>(&mut self, key: &[u8], cmd: &Cmd) -> Result<T> {
         let mut call = Call::new(Request::new(key, cmd));

@@ -4,24 +4,11 @@
 //! After any error the follower drops the whole [`Session`] and opens another, so a source never
 //! reconnects or retries.
 
+use crate::db::item::Form;
 use crate::error::Result;
 use crate::input::Sink;
 pub use cacheguard_core::follow::{Change, Event, Position, Rows};
-use std::sync::Arc;
 use std::time::Duration;
-
-/// A filter to keep in step with the source's table of the same index.
-#[derive(Clone, Debug, Default)]
-pub struct Followed {
-    pub name: String,
-    pub shards: Option<u16>,
-    pub error: Option<f64>,
-    /// For `GUARD.CONFIG`.
-    pub settings: Vec<(String, String)>,
-    /// Templates of `{filter}` and `{item}`, as the user wrote them. None means the default.
-    pub cache_keys: Vec<String>,
-    pub owns_keys: bool,
-}
 
 /// Something for each table, or why that table cannot be followed and what mends it.
 pub type EachTable<T> = Vec<std::result::Result<T, String>>;
@@ -30,16 +17,6 @@ pub type EachTable<T> = Vec<std::result::Result<T, String>>;
 /// name the server, the table, its partitions, the publication, the column types and the item's
 /// template. They stay the same across a restart, and a failover that keeps the log.
 pub type Identity = Vec<u8>;
-
-/// Which bytes a table's items can be, so that a sweep deletes no key of another kind.
-#[derive(Clone)]
-pub struct ItemShape {
-    /// A part is text or raw bytes, so that nearly anything fits.
-    pub is_free: bool,
-    pub fits: Arc<Fits>,
-}
-
-pub type Fits = dyn Fn(&[u8]) -> bool + Send + Sync;
 
 /// What a new filter for a table must hold.
 #[derive(Clone, Copy, Debug)]
@@ -52,8 +29,9 @@ pub struct Size {
 
 /// Each call makes its own connections, and several threads call at once.
 pub trait Source: Send + Sync {
-    /// Checks the server, the role and the tables. It creates nothing.
-    fn check(&self) -> Result<EachTable<ItemShape>>;
+    /// Checks the server, the role and the tables, and gives the forms of each one's items. It
+    /// creates nothing.
+    fn check(&self) -> Result<EachTable<Vec<Form>>>;
 
     /// Creates what is missing on the server, takes the log from any other reader of ours, and
     /// starts to stream the tables that can be followed.
