@@ -7,6 +7,7 @@ use crate::loader::Loader;
 use crate::outcome::{self, Status, Words};
 use crate::target::{State, Target};
 use crate::{input, stats, terminal};
+use cacheguard_core::filter::Params;
 use cacheguard_core::protocol::Error as ModuleError;
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
@@ -20,7 +21,10 @@ pub fn run(link: &mut Link, args: &Add) -> Result<Status> {
     let source = open(&args.file)?;
     let mut target = Target::find(link, &args.filter)?;
     match args.capacity {
-        Some(capacity) => create(link, &target, target.share(capacity), args.error)?,
+        Some(capacity) => {
+            let rate = args.error.or(target.error_rate()).unwrap_or(Params::DEFAULT.rate);
+            create(link, &target, target.share(capacity), rate)?;
+        }
         None => target.must_exist()?,
     }
 
@@ -53,7 +57,9 @@ pub fn run(link: &mut Link, args: &Add) -> Result<Status> {
         let results = target.call_each(link, |_, filter| filter.command("PBF.ENFORCE"));
         status = outcome::report(&target, &results, &WORDS);
     }
-    stats::conclude(link, &mut target, &summary);
+    let is_new = target.filters.iter().any(|filter| filter.stats.state() == State::Missing);
+    let takes_default_rate = is_new && args.error.or(target.error_rate()).is_none();
+    stats::conclude(link, &mut target, &summary, takes_default_rate);
     Ok(status)
 }
 

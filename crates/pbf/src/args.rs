@@ -50,7 +50,10 @@ pub struct Rebuild {
     /// Leave the new filter warming, so that it refuses nothing
     #[arg(long)]
     pub no_enforce: bool,
-    /// Commit even if the output is empty or looks cut short
+    /// Refuse if there are this much fewer ids than the filter holds
+    #[arg(long, value_name = "PERCENT", default_value = "50", value_parser = percent)]
+    pub max_shrink: f64,
+    /// Commit even if the ids look cut short, or are unknown to the live filter
     #[arg(long)]
     pub force: bool,
     /// The program that prints every id, and its arguments
@@ -73,10 +76,9 @@ pub struct Add {
     /// Create the filter if it is missing, with room for this many ids over all shards
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     pub capacity: Option<u64>,
-    /// False-positive rate of a filter that --capacity creates
-    #[arg(long, value_name = "RATE", value_parser = rate)]
-    #[arg(default_value = "0.01", requires = "capacity")]
-    pub error: f64,
+    /// False-positive rate of a filter that --capacity creates [default: the other shards', or 0.01]
+    #[arg(long, value_name = "RATE", value_parser = rate, requires = "capacity")]
+    pub error: Option<f64>,
     #[command(flatten)]
     pub format: Format,
 }
@@ -113,7 +115,7 @@ pub struct Format {
     /// Read CSV or TSV with a header line, and take this column
     #[arg(long, value_name = "NAME")]
     pub column: Option<String>,
-    /// Take each line, or each value of --column, byte for byte
+    /// Take each line, or each value of --column, as it stands, and also unescaped and trimmed
     #[arg(long)]
     pub raw: bool,
 }
@@ -144,6 +146,11 @@ pub struct Server {
 fn rate(text: &str) -> Result<f64, &'static str> {
     let rate = text.parse().ok().filter(|rate| 0.0 < *rate && *rate < 1.0);
     rate.ok_or("expected a number between 0 and 1, such as 0.001")
+}
+
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let percent = text.trim_end_matches('%').parse().ok();
+    percent.filter(|percent| (0.0..=100.0).contains(percent)).ok_or("expected 0 to 100")
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

@@ -1,6 +1,7 @@
 //! A new generation for each of a target's filters, from `PBF.BEGIN` to `PBF.COMMIT`.
 
 use crate::error::{Error, Result};
+use crate::interrupt;
 use crate::loader::Loader;
 use crate::target::{Filter, State, Target};
 use crate::terminal::{self, count};
@@ -29,11 +30,13 @@ impl<'a> Builds<'a> {
     /// From here on the server copies live adds into the builds. After an error none is left.
     pub fn begin(link: &mut Link, target: &'a Target, size: &Size) -> Result<Self> {
         let mut builds = Self { target, ids: Vec::new() };
+        let usual_rate = target.error_rate();
         // One at a time, since each takes all its memory at once.
         for filter in &target.filters {
             let capacity = size.capacity.map(|total| target.share(total));
-            match crate::interrupt::check().and_then(|()| begin(link, filter, capacity, size.error))
-            {
+            // A shard that was evicted has forgotten its rate, but the others have not.
+            let rate = size.error.or(usual_rate.filter(|_| !filter.was_complete()));
+            match interrupt::check().and_then(|()| begin(link, filter, capacity, rate)) {
                 Ok(id) => builds.ids.push(id),
                 Err(error) => {
                     builds.abort(link);

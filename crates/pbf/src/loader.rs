@@ -2,6 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::input::Sink;
+use crate::sample::Sample;
 use crate::target::Target;
 use crate::terminal;
 use cacheguard::link::{Link, Pipeline, Request};
@@ -40,6 +41,7 @@ pub struct Loader<'a> {
     sent_weight: usize,
     progress: ProgressBar,
     second_spellings: u64,
+    sample: Sample,
 }
 
 /// A command in flight.
@@ -86,6 +88,7 @@ impl<'a> Loader<'a> {
             lanes,
             progress: terminal::progress(expected),
             second_spellings: 0,
+            sample: Sample::new(),
         })
     }
 
@@ -96,6 +99,23 @@ impl<'a> Loader<'a> {
     /// The items sent to each filter. After a flush, all of them have arrived.
     pub fn sent(&self) -> Vec<u64> {
         self.lanes.iter().map(|lane| lane.sent).collect()
+    }
+
+    /// Frees the link, and gives a sample of the ids.
+    pub fn into_sample(self) -> Sample {
+        self.sample
+    }
+
+    #[inline]
+    fn route(&mut self, id: &[u8]) -> Result<()> {
+        let index = match self.lanes.len() {
+            1 => 0,
+            shards => Shard::of(id, shards as u16).into(),
+        };
+        let lane = &mut self.lanes[index];
+        lane.rule.check(id).map_err(|flaw| Error::Rule(flaw.to_string()))?;
+        lane.push(id);
+        self.send_if_full(index)
     }
 
     fn is_starting(&self) -> bool {
@@ -162,25 +182,21 @@ impl<'a> Loader<'a> {
 impl Sink for Loader<'_> {
     #[inline]
     fn push(&mut self, id: &[u8]) -> Result<()> {
-        let index = match self.lanes.len() {
-            1 => 0,
-            shards => Shard::of(id, shards as u16).into(),
-        };
-        let lane = &mut self.lanes[index];
-        lane.rule.check(id).map_err(|flaw| Error::Rule(flaw.to_string()))?;
-        lane.push(id);
-        self.send_if_full(index)
+        self.route(id)?;
+        self.sample.offer(id);
+        Ok(())
+    }
+
+    fn push_also(&mut self, id: &[u8]) -> Result<()> {
+        match self.route(id) {
+            Err(Error::Rule(_)) => Ok(()),
+            pushed => pushed.map(|()| self.second_spellings += 1),
+        }
     }
 
     /// A build replaces what the application added, so it must hold whichever spelling that was.
     fn push_padded(&mut self, id: &[u8]) -> Result<()> {
-        if self.lanes[0].build.is_none() {
-            return Ok(());
-        }
-        match self.push(id) {
-            Err(Error::Rule(_)) => Ok(()),
-            pushed => pushed.map(|()| self.second_spellings += 1),
-        }
+        if self.lanes[0].build.is_some() { self.push_also(id) } else { Ok(()) }
     }
 
     fn takes_runs(&self) -> bool {
@@ -188,6 +204,7 @@ impl Sink for Loader<'_> {
     }
 
     fn push_run(&mut self, lines: &[u8], count: u64) -> Result<()> {
+        self.sample.offer_lines(lines, count);
         let lane = &mut self.lanes[0];
         lane.lines.extend_from_slice(lines);
         lane.line_count += count;

@@ -18,6 +18,7 @@ mod link;
 mod loader;
 mod outcome;
 mod rebuild;
+mod sample;
 mod stats;
 mod target;
 mod terminal;

@@ -65,7 +65,8 @@ pub fn replace(
     let status = outcome::report(target, &results, &WORDS);
     if status == Status::Done {
         let summary = format!("Rebuilt {target}: {}; {}", terminal::pace(ids, time), WORDS.done);
-        stats::conclude(link, target, &summary);
+        let takes_default_rate = capacity.is_some() && args.error.or(target.error_rate()).is_none();
+        stats::conclude(link, target, &summary, takes_default_rate);
     }
     Ok(status)
 }
@@ -97,25 +98,29 @@ fn fill(
     let ending = source.read(&mut loader)?;
     loader.flush()?;
 
-    let sent = loader.sent();
-    if !args.force
-        && let Some(doubt) = looks_incomplete(loader.ids(), target.items(), ending)
-    {
-        return Err(Error::new(format!("{doubt}; if that is right, give --force")));
-    }
-    Ok(Filled { sent, ids: loader.ids(), time: start.elapsed() })
+    let filled = Filled { sent: loader.sent(), ids: loader.ids(), time: start.elapsed() };
+    let sample = loader.into_sample();
+    let doubt = match looks_incomplete(filled.ids, target.items(), args.max_shrink, ending) {
+        _ if args.force => None,
+        None => sample.doubt(link, target, filled.ids)?,
+        doubt => doubt,
+    };
+    doubt.map_or(Ok(filled), |doubt| {
+        Err(Error::new(format!("{doubt}; if that is right, give --force")))
+    })
 }
 
 /// A pipeline or a script can lose its query halfway and still exit with 0.
-fn looks_incomplete(ids: u64, held: u64, ending: Ending) -> Option<String> {
-    let printed = format!("the command printed {}", count(ids, "id"));
+fn looks_incomplete(ids: u64, held: u64, max_shrink: f64, ending: Ending) -> Option<String> {
+    let read = format!("read {}", count(ids, "id"));
     let holds = format!("the filter holds ({})", count(held, "id"));
+    let shrink = 100.0 * held.saturating_sub(ids) as f64 / held.max(1) as f64;
     if ids == 0 {
-        Some("the command printed no ids".into())
-    } else if 2 * ids < held {
-        Some(format!("{printed}, under half of what {holds}"))
+        Some("read no ids".into())
+    } else if shrink > max_shrink {
+        Some(format!("{read}, {shrink:.1}% fewer than {holds}, past --max-shrink {max_shrink}"))
     } else if ids < held && ending == Ending::MidLine {
-        Some(format!("{printed}, fewer than {holds}, and stopped in the middle of a line"))
+        Some(format!("{read}, fewer than {holds}, and they stopped in the middle of a line"))
     } else {
         None
     }

@@ -10,6 +10,8 @@ use redis::{Cmd, FromRedisValue};
 use std::collections::HashMap;
 use std::fmt;
 
+const ASKED_SHARDS: u16 = 8;
+
 pub struct Target {
     pub name: String,
     /// In the order of their shard numbers.
@@ -30,15 +32,7 @@ impl Target {
         let shards = match args.shards {
             Some(shards) => shards,
             None if stats(link, name)?.state() != State::Missing => 0,
-            // An error is ignored: the user may have no right to this key.
-            None => match stats(link, Keys::new(name, 1).filter(0)) {
-                // With no shard, an add has made it anew, as after an eviction.
-                Ok(first) if first.state() != State::Missing => {
-                    let unknown = "the first shard does not say how many there are; give --shards";
-                    first.shard().ok_or_else(|| Error::new(unknown))?.count()
-                }
-                _ => 0,
-            },
+            None => count_shards(link, name)?,
         };
         Self::read(link, name, shards)
     }
@@ -130,13 +124,19 @@ impl Target {
         }
     }
 
+    /// The error rate of the shards that have been complete, for those that have lost theirs.
+    pub fn error_rate(&self) -> Option<f64> {
+        let built = self.filters.iter().filter(|filter| filter.was_complete());
+        built.map(|filter| filter.stats.error_rate()).reduce(f64::min)
+    }
+
     /// Fails if a filter would have to be created, for want of a size.
     pub fn must_exist(&self) -> Result<()> {
         match self.filters.iter().find(|filter| filter.stats.state() == State::Missing) {
             None => Ok(()),
             Some(filter) => Err(Error::new(format!(
                 "there is no filter {}; to create it, give --capacity with the number of ids to \
-                 make room for",
+                 make room for, and --error with its false-positive rate",
                 String::from_utf8_lossy(&filter.key)
             ))),
         }
@@ -154,6 +154,10 @@ impl fmt::Display for Target {
 }
 
 impl Filter {
+    pub fn was_complete(&self) -> bool {
+        matches!(self.stats.state(), State::Enforcing | State::Suspect)
+    }
+
     /// The start of a command on this filter.
     pub fn command(&self, name: &str) -> Cmd {
         redis::cmd(name).arg(&self.key).clone()
@@ -163,6 +167,23 @@ impl Filter {
     pub fn shard_args(&self) -> Option<(&'static str, u16, u16)> {
         self.shard.map(|(index, shards)| ("SHARD", index, shards))
     }
+}
+
+/// Asks the first few shards, since any may have been evicted, and made anew by an add.
+fn count_shards(link: &mut Link, name: &[u8]) -> Result<u16> {
+    let mut is_sharded = false;
+    for key in Keys::new(name, ASKED_SHARDS).filters() {
+        // An error is ignored: the user may have no right to this key.
+        let Ok(stats) = stats(link, key) else { break };
+        if let Some(shard) = stats.shard() {
+            return Ok(shard.count());
+        }
+        is_sharded |= stats.state() != State::Missing;
+    }
+    if is_sharded {
+        return Err(Error::new("the shards do not say how many there are; give --shards"));
+    }
+    Ok(0)
 }
 
 pub fn stats(link: &mut Link, key: &[u8]) -> Result<Stats> {

@@ -5,6 +5,7 @@ pub const STATE: &str = "state";
 pub const LOADS_IN_FLIGHT: &str = "loads_in_flight";
 pub const BREAKER: &str = "breaker";
 pub const OBSERVED_FPR: &str = "observed_fpr";
+pub const ESTIMATED_FPR: &str = "estimated_fpr";
 pub const ERROR_RATE: &str = "error_rate";
 pub const ABSENT_READS: &str = "absent_reads";
 pub const ITEMS: &str = "items";

@@ -2,6 +2,7 @@
 
 use super::{Ending, stop};
 use crate::error::Result;
+use std::io::{self, Read};
 
 /// The longest line, and the longest row of a table.
 pub const MAX_BYTES: usize = 1 << 20;
@@ -66,5 +67,48 @@ impl Lines {
             return Err(stop(self.complete + 1, &self.partial, cause));
         }
         Ok(())
+    }
+}
+
+/// Turns each CR into an LF if the first line ends in a CR alone, as spreadsheets on a Mac save it.
+pub struct CrAsLf<R> {
+    source: R,
+    first_end: FirstEnd,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum FirstEnd {
+    Ahead,
+    /// A CR, which has become an LF, and what follows it is yet to be read.
+    CrSoFar,
+    Cr,
+    Lf,
+}
+
+impl<R> CrAsLf<R> {
+    pub fn new(source: R) -> Self {
+        Self { source, first_end: FirstEnd::Ahead }
+    }
+}
+
+impl<R: Read> Read for CrAsLf<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.source.read(buffer)?;
+        let bytes = &mut buffer[..length];
+        let after_cr = |next: Option<&u8>| match next {
+            None => FirstEnd::CrSoFar,
+            Some(b'\n') => FirstEnd::Lf,
+            Some(_) => FirstEnd::Cr,
+        };
+        self.first_end = match (self.first_end, memchr::memchr2(b'\r', b'\n', bytes)) {
+            (FirstEnd::Ahead, Some(at)) if bytes[at] == b'\r' => after_cr(bytes.get(at + 1)),
+            (FirstEnd::Ahead, Some(_)) => FirstEnd::Lf,
+            (FirstEnd::CrSoFar, _) => after_cr(bytes.first()),
+            (known, _) => known,
+        };
+        if matches!(self.first_end, FirstEnd::CrSoFar | FirstEnd::Cr) {
+            bytes.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+        }
+        Ok(length)
     }
 }

@@ -4,6 +4,8 @@
 //! marks, padding, CSV quotes) are undone, and anything that has two stops the run.
 
 mod lines;
+mod quotes;
+mod raw;
 mod screen;
 mod table;
 
@@ -11,11 +13,11 @@ use crate::args::Format;
 use crate::error::{Error, Result};
 use crate::{interrupt, terminal};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use lines::Lines;
+use lines::{CrAsLf, Lines};
 use std::io::{self, Read};
 use std::mem::replace;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use table::Table;
+use table::{Cell, Table};
 
 const CHUNK_BYTES: usize = 64 << 10;
 
@@ -25,6 +27,9 @@ const RUN_BYTES: usize = 8 << 10;
 pub trait Sink {
     /// Takes one id, of any bytes.
     fn push(&mut self, id: &[u8]) -> Result<()>;
+
+    /// Takes another reading of an id, which is not counted and may break the format rule.
+    fn push_also(&mut self, id: &[u8]) -> Result<()>;
 
     /// Hears how a text id stood before its padding was trimmed. A database key can have a stray
     /// space of its own, and one item too many is harmless.
@@ -51,16 +56,17 @@ pub fn read(
     format: &Format,
     sink: &mut impl Sink,
 ) -> Result<Ending> {
+    let decode =
+        |source| DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
     let chunks = match format {
-        Format { raw: true, column: None } => read_ahead(source),
-        _ => read_ahead(
-            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source),
-        ),
+        Format { column: Some(_), .. } => read_ahead(CrAsLf::new(decode(source))),
+        Format { raw: true, .. } => read_ahead(source),
+        _ => read_ahead(decode(source)),
     };
     let mut lines = Lines::default();
     let mut parser = match &format.column {
         Some(column) => Parser::Table(Box::new(Table::new(column, format.raw))),
-        None if format.raw => Parser::Raw { warned: false },
+        None if format.raw => Parser::Raw(raw::Utf16Check::default()),
         None => Parser::List { started: false },
     };
     while let Some(chunk) = next_chunk(&chunks, sink)? {
@@ -121,7 +127,7 @@ fn next_chunk(
 
 enum Parser<'a> {
     List { started: bool },
-    Raw { warned: bool },
+    Raw(raw::Utf16Check),
     Table(Box<Table<'a>>),
 }
 
@@ -139,34 +145,47 @@ impl Parser<'_> {
 
     #[inline]
     fn take_line(&mut self, number: u64, line: &[u8], sink: &mut impl Sink) -> Result<()> {
-        let (number, id, padded) = match self {
+        let (number, id, pushed) = match self {
             Self::List { started } => {
                 let id = screen::trim(line);
                 if id.is_empty() {
                     return Ok(());
                 }
                 screen::line(id, !replace(started, true)).map_err(|why| stop(number, id, why))?;
-                (number, id, line.strip_suffix(b"\r").unwrap_or(line))
+                (number, id, push_trimmed(id, line.strip_suffix(b"\r").unwrap_or(line), sink))
             }
-            Self::Raw { warned } => {
-                if line.ends_with(b"\r") && !replace(warned, true) {
-                    terminal::warn(stop(number, line, "ends in a CR, which --raw keeps in the id"));
+            Self::Raw(utf16) => {
+                if utf16.finds(number, line) {
+                    return Err(stop(number, line, "is UTF-16; for --raw, convert it to UTF-8"));
                 }
-                (number, line, line)
+                (number, line, raw::push(line, sink))
             }
-            Self::Table(table) => match table.feed(number, line)? {
-                Some((number, [id, padded])) => (number, id, padded),
-                None => return Ok(()),
-            },
+            Self::Table(table) => {
+                let is_raw = table.raw;
+                let Some(Cell { number, id, padded, quoted }) = table.feed(number, line)? else {
+                    return Ok(());
+                };
+                quoted.map_or(Ok(()), |quoted| sink.push_also(quoted))?;
+                (
+                    number,
+                    id,
+                    if is_raw { raw::push(id, sink) } else { push_trimmed(id, padded, sink) },
+                )
+            }
         };
-        if padded.len() > id.len() && !id.iter().all(u8::is_ascii_digit) {
-            sink.push_padded(padded)?;
-        }
-        sink.push(id).map_err(|error| match error {
+        pushed.map_err(|error| match error {
             Error::Rule(_) => stop(number, id, error),
             other => other,
         })
     }
+}
+
+#[inline]
+fn push_trimmed(id: &[u8], padded: &[u8], sink: &mut impl Sink) -> Result<()> {
+    if padded.len() > id.len() && !id.iter().all(u8::is_ascii_digit) {
+        sink.push_padded(padded)?;
+    }
+    sink.push(id)
 }
 
 /// An error that names the line, what is on it, and the cause.

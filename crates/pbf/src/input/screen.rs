@@ -1,37 +1,61 @@
 //! Tells an id from what databases and spreadsheets print in its place.
 
 /// Why a text may not be the id that the application will ask for. Each continues "line 7: `x`".
+/// Whoever follows a hint must get a right load, and never the same hint again.
 #[derive(Debug, thiserror::Error)]
 pub enum Doubt {
-    #[error("looks like a row of a table; name the id's column with --column{OR_RAW}")]
+    #[error(
+        "looks like a row of a table; print the ids alone, or with a header for --column{OR_RAW}"
+    )]
     Row,
+    #[error("looks like a row, but the header has one name; name every column there{OR_RAW}")]
+    RowUnderOneName,
     #[error("has a space in it, like a row of a table or a message; print the ids alone{OR_RAW}")]
     Space,
     #[error(
-        "looks like a header; name it with --column, or leave it out (psql -At, mysql -N){OR_RAW}"
+        "looks like a header; name it with --column, or leave it out (psql -XAt, mysql -N){OR_RAW}"
     )]
     Header,
-    #[error("is part of a table drawn for the screen; use COPY, psql -At or mysql -NB{OR_RAW}")]
-    Frame,
     #[error(
-        "has quotes; export the ids without them, or as CSV with a header for --column{OR_RAW}"
+        "is part of a table drawn for the screen; print the ids alone with COPY, psql -XAt or \
+         mysql -NB, which need no --column"
     )]
+    Frame,
+    #[error("has quotes; export the ids without them{OR_RAW} with its quotes")]
     Quoted,
-    #[error("has a backslash, which COPY and mysql use as an escape; export as CSV{OR_RAW}")]
+    #[error(
+        "has a backslash, which COPY and mysql use as an escape; give --raw, which loads it both \
+         unescaped and as it stands"
+    )]
     Escaped,
-    #[error("stands for a missing value; leave such rows out (WHERE id IS NOT NULL){OR_RAW}")]
+    #[error(
+        "is how PostgreSQL prints a bytea; select it as the application spells it, such as \
+         encode(id, 'hex'), or read the table with --db"
+    )]
+    Bytea,
+    #[error("stands for a missing value; leave such rows out (WHERE id IS NOT NULL)")]
     Null,
     #[error("looks like a number that a spreadsheet has reformatted; export it as text{OR_RAW}")]
     Reformatted,
-    #[error("has a carriage return inside; lines must end in LF or CRLF{OR_RAW}")]
+    #[error("has a carriage return inside; lines must end in LF or CRLF")]
     CarriageReturn,
-    #[error("has a control or invisible character{OR_RAW}")]
+    #[error("has a control or invisible character{IF_BINARY}")]
     Invisible,
-    #[error("is not text in UTF-8, or in UTF-16 with a byte-order mark; convert it{OR_RAW}")]
+    #[error(
+        "is not text in UTF-8, or in UTF-16 with a byte-order mark; convert it (mysql \
+         --default-character-set=utf8mb4, PGCLIENTENCODING=UTF8){IF_BINARY}"
+    )]
     Encoding,
+    #[error(
+        "has a `?`, which mysql prints for a character that it cannot show; give mysql \
+         --default-character-set=utf8mb4. If the `?` is still there, it is the id's own: give --raw"
+    )]
+    Replaced,
 }
 
 const OR_RAW: &str = ", or give --raw if it is the id";
+const IF_BINARY: &str = "; if the key is binary, select it as the application spells it, such as \
+    LOWER(HEX(id)), or give --raw if the application sends these very bytes";
 
 /// Removes padding, and the byte-order marks that are left where files were joined.
 #[inline]
@@ -148,9 +172,21 @@ fn value(id: &[u8]) -> Result<(), Doubt> {
         // The two ways to make a spreadsheet keep a number as text.
         [b'\'', ..] | [b'=', b'"', ..] => Err(Doubt::Quoted),
         _ if is_frame(id) => Err(Doubt::Frame),
+        _ if is_bytea(text) => Err(Doubt::Bytea),
+        _ if has_replaced_character(text) => Err(Doubt::Replaced),
         _ if is_reformatted(text) => Err(Doubt::Reformatted),
         _ => Ok(()),
     }
+}
+
+fn is_bytea(text: &str) -> bool {
+    let digits = text.strip_prefix("\\\\x").or(text.strip_prefix("\\x"));
+    digits.is_some_and(|digits| digits.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}
+
+/// Any `?` but the one that starts the query of a URL.
+fn has_replaced_character(text: &str) -> bool {
+    text.split_once('?').is_some_and(|(_, rest)| rest.contains('?') || !rest.contains('='))
 }
 
 fn is_column_name(text: &[u8]) -> bool {

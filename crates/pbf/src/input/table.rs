@@ -4,22 +4,37 @@
 //! every row must have as many fields as the header, and every quote must close.
 
 use super::lines::MAX_BYTES;
+use super::quotes::overrun_fields;
 use super::screen::{self, Doubt};
 use super::stop;
 use crate::error::{Error, Result};
+use crate::terminal;
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder, Terminator};
 
 const DELIMITERS: [u8; 4] = *b"\t,;|";
 const MAX_FIELDS: usize = 1 << 15;
 
-/// An id, and the same with any padding, or in TSV any quotes, that it had.
-type Spellings<'a> = [&'a [u8]; 2];
+/// The most lines of titles and notes above the header.
+const MAX_TITLES: usize = 20;
+
+/// The id of a row.
+pub struct Cell<'a> {
+    /// The line on which the row began.
+    pub number: u64,
+    pub id: &'a [u8],
+    /// The id with any padding that it had.
+    pub padded: &'a [u8],
+    /// The id with quotes that may be its own.
+    pub quoted: Option<&'a [u8]>,
+}
 
 pub struct Table<'a> {
     column: &'a str,
-    raw: bool,
+    pub raw: bool,
     /// From a first line such as `sep=;`, which spreadsheets obey.
     declared: Option<u8>,
+    /// The lines so far that are not the header, with their numbers.
+    titles: Vec<(u64, Vec<u8>)>,
     header: Option<Header>,
     row: Row,
     /// The line on which the current row began.
@@ -35,15 +50,19 @@ struct Header {
 
 impl<'a> Table<'a> {
     pub fn new(column: &'a str, raw: bool) -> Self {
-        Self { column, raw, declared: None, header: None, row: Row::new(b','), start: 0 }
+        Self {
+            column,
+            raw,
+            declared: None,
+            titles: Vec::new(),
+            header: None,
+            row: Row::new(b','),
+            start: 0,
+        }
     }
 
-    /// Takes the next line. If that completes a row, gives the row's first line number and its id.
-    pub fn feed<'b>(
-        &'b mut self,
-        number: u64,
-        line: &'b [u8],
-    ) -> Result<Option<(u64, Spellings<'b>)>> {
+    /// Takes the next line. If that completes a row, gives its id.
+    pub fn feed<'b>(&'b mut self, number: u64, line: &'b [u8]) -> Result<Option<Cell<'b>>> {
         let line = line.strip_suffix(b"\r").unwrap_or(line);
         if !self.row.open {
             self.start = number;
@@ -55,11 +74,19 @@ impl<'a> Table<'a> {
             }
         }
         let Some(header) = self.header else {
-            return self.read_header(line).map(|()| None).map_err(|why| stop(number, line, why));
+            return self.read_title_or_header(number, line).map(|()| None);
         };
-        if self.row.open && !closes_cleanly(line, header.delimiter) {
+        let overrun = overrun_fields(line, header.delimiter, self.row.open);
+        if self.row.open && overrun.contains(&0) {
             let cause = format!("has a stray quote, which runs on to line {number}");
             return Err(stop(self.start, self.row.text(), cause));
+        }
+        let fields_before = if self.row.open { self.row.fields } else { 0 };
+        let is_overrun = overrun.iter().any(|field| fields_before + field == header.index);
+        if is_overrun && header.delimiter != b'\t' {
+            let cause = "has text after the id's closing quote; in CSV, a quote that is part of an \
+                id is doubled, and the whole id is quoted";
+            return Err(stop(number, line, cause));
         }
         if !self.row.feed(line) {
             let cause = "starts a row of over 1 MiB, or has a quote that never closes";
@@ -67,11 +94,13 @@ impl<'a> Table<'a> {
         }
         match (self.row.open, header.delimiter) {
             // COPY and mysql write quotes as they are; a spreadsheet would mean a line break.
-            (true, b'\t') => {
-                Err(stop(number, line, "has a quote that does not close; export as CSV"))
-            }
+            (true, b'\t') => Err(stop(
+                number,
+                line,
+                "has a quote that does not close; export as CSV, or print the ids alone",
+            )),
             (true, _) => Ok(None),
-            (false, _) => Ok(self.id(header, line)?.map(|id| (self.start, id))),
+            (false, _) => self.id(header, line, is_overrun),
         }
     }
 
@@ -79,18 +108,47 @@ impl<'a> Table<'a> {
         if self.row.open {
             return Err(stop(self.start, self.row.text(), "has a quote that never closes"));
         }
-        Ok(())
+        if self.header.is_none() && !self.titles.is_empty() {
+            Err(self.no_header(0))
+        } else {
+            Ok(())
+        }
     }
 
-    /// Takes the delimiter that splits the header into the most fields, one of them the column.
-    fn read_header(&mut self, line: &[u8]) -> Result<()> {
+    fn no_header(&self, title: usize) -> Error {
+        let (number, line) = &self.titles[title];
+        stop(*number, line, format!("should be the header, but has no column `{}`", self.column))
+    }
+
+    fn read_title_or_header(&mut self, number: u64, line: &[u8]) -> Result<()> {
         if let [b's', b'e', b'p', b'=', delimiter] = line {
             self.declared = Some(*delimiter);
             return Ok(());
         }
-        if line.contains(&b'\r') {
-            return Err(Error::new("has a carriage return inside; lines must end in LF or CRLF"));
+        let Some(header) = self.find_header(line).map_err(|why| stop(number, line, why))? else {
+            self.titles.push((number, line.into()));
+            return if self.titles.len() > MAX_TITLES { Err(self.no_header(0)) } else { Ok(()) };
+        };
+        // A line that is as full as the header is the true header, or a row with an id in it.
+        let mut row = Row::new(header.delimiter);
+        let is_full = |(_, title): &(u64, Vec<u8>)| {
+            row.feed(title);
+            let filled =
+                (0..row.fields).filter(|&index| !screen::trim(row.field(index)).is_empty());
+            filled.count() >= header.width.max(2)
+        };
+        if let Some(title) = self.titles.iter().position(is_full) {
+            return Err(self.no_header(title));
         }
+        if !self.titles.is_empty() {
+            terminal::warn(format!("line {number} is the header; the lines above it are left out"));
+        }
+        self.header = Some(header);
+        Ok(())
+    }
+
+    /// Takes the delimiter that splits the header into the most fields, one of them the column.
+    fn find_header(&mut self, line: &[u8]) -> Result<Option<Header>> {
         let candidates = self.declared.as_ref().map_or(&DELIMITERS[..], std::slice::from_ref);
         let mut best: Option<Header> = None;
         // A header of one name is CSV, so the comma goes first and wins a tie.
@@ -105,10 +163,7 @@ impl<'a> Table<'a> {
                 self.row = row;
             }
         }
-        self.header = Some(best.ok_or_else(|| {
-            Error::new(format!("should be the header, but has no column `{}`", self.column))
-        })?);
-        Ok(())
+        Ok(best)
     }
 
     /// The field that has the column's name: exactly, or else in another case.
@@ -126,60 +181,53 @@ impl<'a> Table<'a> {
     }
 
     /// The id of the complete row, unless all its fields are blank.
-    fn id<'b>(&'b self, header: Header, line: &'b [u8]) -> Result<Option<Spellings<'b>>> {
+    fn id<'b>(
+        &'b self,
+        header: Header,
+        line: &'b [u8],
+        is_overrun: bool,
+    ) -> Result<Option<Cell<'b>>> {
         let row = &self.row;
         if !self.raw && row.text().trim_ascii().is_empty() {
             return Ok(None);
         }
         if row.fields != header.width {
-            let fields = crate::terminal::count(row.fields as u64, "field");
+            let fields = terminal::count(row.fields as u64, "field");
             return Err(stop(
                 self.start,
                 line,
                 format!("has {fields}, but the header has {}", header.width),
             ));
         }
-        let id = row.field(header.index);
-        // COPY and mysql write quotes as they are, so in TSV they may be part of the id.
+        // A header of one name does not show whether the rows are CSV.
+        let (is_single, is_tsv) = (header.width == 1, header.delimiter == b'\t');
+        // COPY and mysql write quotes as they are, so there they may be part of the id.
         let literal = line.split(|&byte| byte == b'\t').nth(header.index);
-        let padded = literal.filter(|_| header.delimiter == b'\t').unwrap_or(id);
-        if id.contains(&b'\n') {
-            return Err(stop(self.start, id, "has a line break inside"));
+        let literal = literal.filter(|literal| (is_tsv || is_single) && literal.starts_with(b"\""));
+        let padded = literal.filter(|_| is_overrun).unwrap_or(row.field(header.index));
+        let id = if self.raw { padded } else { screen::trim(padded) };
+        let quoted = literal.filter(|_| !is_overrun && !id.iter().all(u8::is_ascii_digit));
+        let cell = Cell { number: self.start, id, padded, quoted };
+        if padded.contains(&b'\n') {
+            return Err(stop(self.start, padded, "has a line break inside"));
         }
         if self.raw {
-            return Ok(Some([id, padded]));
+            return Ok(Some(cell));
         }
-        let id = screen::trim(id);
         if id.is_empty() {
-            return Err(stop(
-                self.start,
-                line,
-                format!("has nothing in the column `{}`", self.column),
-            ));
+            let cause = format!("has nothing in the column `{}`", self.column);
+            return Err(stop(self.start, line, cause));
         }
-        // A header of one name does not show whether the rows are CSV.
-        let single = header.width == 1;
-        let doubt = match screen::field(id) {
-            Ok(()) if (single || header.delimiter == b'\t') && id.contains(&b'\\') => {
-                Doubt::Escaped
+        let doubt = match screen::field(if is_overrun { &id[1..] } else { id }) {
+            Ok(()) if (is_single || is_tsv) && id.contains(&b'\\') => Doubt::Escaped,
+            Ok(()) if is_single && id.iter().any(|byte| b"\t;".contains(byte)) => {
+                Doubt::RowUnderOneName
             }
-            Ok(()) if single && id.iter().any(|byte| b"\t;".contains(byte)) => Doubt::Row,
-            Ok(()) => return Ok(Some([id, padded])),
+            Ok(()) => return Ok(Some(cell)),
             Err(doubt) => doubt,
         };
         Err(stop(self.start, id, doubt))
     }
-}
-
-/// For a line that starts inside quotes: whether they stay open, or close where a field ends.
-fn closes_cleanly(mut line: &[u8], delimiter: u8) -> bool {
-    while let Some(quote) = memchr::memchr(b'"', line) {
-        match &line[quote + 1..] {
-            [b'"', rest @ ..] => line = rest,
-            rest => return rest.first().is_none_or(|next| *next == delimiter),
-        }
-    }
-    true
 }
 
 /// The fields of one row, in buffers of a fixed size.

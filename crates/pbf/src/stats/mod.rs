@@ -9,6 +9,7 @@ use crate::link::Link;
 use crate::outcome::Status;
 use crate::target::{State, Target};
 use crate::{interrupt, terminal};
+use indicatif::HumanCount;
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 use totals::Totals;
@@ -29,8 +30,9 @@ pub fn run(link: &mut Link, args: &Stats) -> Result<Status> {
     }
 }
 
-/// Ends a load: its summary with the filter's state, and the module's advice if it has any.
-pub fn conclude(link: &mut Link, target: &mut Target, summary: &str) {
+/// Ends a load: its summary with the filter's state and change in size, and the module's advice if it has any.
+pub fn conclude(link: &mut Link, target: &mut Target, summary: &str, takes_default_rate: bool) {
+    let before = target.items();
     // The work is done, so neither a lost server nor a closed output changes the exit status.
     let patience = std::mem::take(&mut link.patience);
     let totals = target.refresh(link).map(|()| Totals::of(target));
@@ -39,7 +41,24 @@ pub fn conclude(link: &mut Link, target: &mut Target, summary: &str) {
         let _ = terminal::print(summary);
         return;
     };
-    let _ = terminal::print(format!("{summary}; {}", totals.state()));
+    let after = target.items();
+    let change = match before {
+        0 => String::new(),
+        _ => format!(
+            ", was {} ({:+.1}%)",
+            HumanCount(before),
+            100.0 * (after as f64 / before as f64 - 1.0)
+        ),
+    };
+    let holds = terminal::count(after, "item");
+    let _ = terminal::print(format!("{summary}; {}; holds {holds}{change}", totals.state()));
+    if takes_default_rate {
+        terminal::warn(format!(
+            "{target} is new and has the error rate {}, since no --error was given. If it was lost \
+             or evicted, so were its own rate and its GUARD.CONFIG settings",
+            target.filters[0].stats.error_rate()
+        ));
+    }
     if !totals.advice.is_empty() {
         terminal::warn(&totals.advice);
     }

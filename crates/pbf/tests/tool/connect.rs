@@ -2,7 +2,7 @@
 
 use crate::pbf::{Ended, Running, command, pbf};
 use std::process::Command;
-use testkit::{Server, free_port};
+use testkit::{Server, free_port, wait_until};
 
 const ADD: &str = "add users --capacity 100";
 
@@ -92,4 +92,26 @@ fn tls_checks_both_certificates() {
     assert_eq!(server.client().run("DBSIZE"), "0");
     run("--cacert ca.crt --cert node.crt --key node.key").is(0, &[]);
     assert_eq!(server.client().run("PBF.EXISTS users 1"), "1");
+
+    // redis-cli takes each of these.
+    let signed = "-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE";
+    openssl("127.0.0.1", signed);
+    openssl("elsewhere", &format!("{signed} -addext subjectAltName=DNS:elsewhere.invalid"));
+    for name in ["127.0.0.1", "elsewhere", "ca"] {
+        let files = format!("tls-cert-file {path}/{name}.crt tls-key-file {path}/{name}.key");
+        server.client().ok(&format!("CONFIG SET {files}"));
+        run("--cacert ca.crt --cert node.crt --key node.key").is(1, &["needs a subjectAltName"]);
+    }
+}
+
+#[test]
+fn a_full_server_is_not_taken_for_a_wrong_password() {
+    let server = Server::start();
+    let mut client = server.client();
+    wait_until("no other client is left", || {
+        client.info::<u32>("clients", "connected_clients") == 1
+    });
+    client.ok("CONFIG SET maxclients 1 requirepass s3cret");
+    let mut tool = command(&format!("redis://127.0.0.1:{}", server.port), ADD);
+    add(tool.env("REDISCLI_AUTH", "s3cret")).is(1, &["cannot connect", "max number of clients"]);
 }

@@ -74,7 +74,7 @@ fn only_a_complete_list_of_ids_replaces_the_filter() {
         ("COPY (SELECT id, name FROM users) TO STDOUT", "--column"),
         ("COPY (SELECT nullif(id, 90000) FROM users) TO STDOUT", "missing value"),
         ("COPY (SELECT id + 0 / (90000 - id) FROM users) TO STDOUT", "psql failed"),
-        ("COPY (SELECT id FROM users LIMIT 1000) TO STDOUT", "under half"),
+        ("COPY (SELECT id FROM users LIMIT 1000) TO STDOUT", "--max-shrink"),
     ] {
         run(sql).is(1, &[cause, "users is wholly old"]);
         assert_eq!(client.run("PBF.MEXISTS users 7 100000"), "1 1");

@@ -11,7 +11,7 @@ const OLD: &str = "users is wholly old";
 
 /// Rebuilds `users` with the ids 1,001 to 2,000, through a proxy.
 fn rebuild_through(server: &Server, command: &'static str, fault: Fault) -> crate::pbf::Ended {
-    let mut running = rebuild(&proxy::start(server, command, fault), "users --timeout 2");
+    let mut running = rebuild(&proxy::start(server, command, fault), "users --timeout 2 --force");
     running.write(ids(1001..=2000));
     running.end()
 }
@@ -79,8 +79,8 @@ fn a_killed_tool_leaves_the_old_filter_and_the_next_run_works() {
 fn a_batch_that_is_sent_again_does_not_make_up_for_a_lost_one() {
     let (server, mut client) = server_with_users();
     let swallowing = proxy::start(&server, "\n2002\n", Fault::Swallow);
-    let port = swallowing.rsplit(':').next().unwrap().parse().unwrap();
-    let mut running = rebuild(&proxy::to(port, "\n2001\n", Fault::LoseReply), "users --force");
+    let losing = proxy::before(&swallowing, "\n2001\n", Fault::LoseReply);
+    let mut running = rebuild(&losing, "users --force");
     running.load(2001..=2001, &server);
     running.write("2002\n");
     running.end().is(1, &["received 1 items, fewer than the count of 2", OLD]);
@@ -118,6 +118,24 @@ fn a_commit_whose_fate_is_unknown_exits_with_4() {
 }
 
 #[test]
+fn a_refusal_that_is_not_the_modules_says_nothing_about_a_lost_commit() {
+    for refusal in ["-ERR max number of clients reached\r\n", "-DENIED protected mode\r\n"] {
+        let (server, mut client) = server_with_users();
+        let ended = rebuild_through(&server, "PBF.COMMIT", Fault::LoseReplyThenRefuse(refusal));
+        ended.is(4, &["wholly old or wholly new"]);
+        assert_eq!(held(&mut client, "users", 1001..=2000), 1000);
+    }
+
+    // Here the connection is good, and something in front of the module refuses the second try.
+    let (server, _) = server_with_users();
+    let losing = proxy::start(&server, "PBF.COMMIT", Fault::LoseReply);
+    let refusal = Fault::AnswerSecond("-ERR backend unavailable\r\n");
+    let mut running = rebuild(&proxy::before(&losing, "PBF.COMMIT", refusal), "users");
+    running.write(ids(1..=2000));
+    running.end().is(4, &["backend unavailable", "wholly old or wholly new"]);
+}
+
+#[test]
 fn a_connection_that_the_server_closed_while_idle_is_replaced() {
     let (server, mut client) = server_with_users();
     let mut running = rebuild(&server.url(), "users");
@@ -143,7 +161,7 @@ fn a_server_that_hangs() {
 #[test]
 fn a_restart_from_a_snapshot_that_lacks_a_batch() {
     let (mut server, mut client) = server_with_users();
-    let mut running = rebuild(&server.url(), "users");
+    let mut running = rebuild(&server.url(), "users --force");
     running.load(2000..=3000, &server);
     client.ok("SAVE");
     running.load(3001..=4000, &server);
@@ -156,7 +174,7 @@ fn a_restart_from_a_snapshot_that_lacks_a_batch() {
 fn a_failover() {
     let (server, mut client) = server_with_users();
     let replica = server.replica("");
-    let mut running = rebuild(&server.url(), "users");
+    let mut running = rebuild(&server.url(), "users --force");
     running.load(2000..=5000, &server);
     client.ok("FAILOVER");
     wait_until("the roles have changed", || {
@@ -174,7 +192,7 @@ fn a_failover() {
 fn a_second_rebuild_wins_and_the_first_leaves_it_alone() {
     let (server, mut client) = server_with_users();
     let [mut first, mut second] = [2000..=3000, 4000..=5000].map(|range| {
-        let mut running = rebuild(&server.url(), "users");
+        let mut running = rebuild(&server.url(), "users --force");
         running.load(range, &server);
         running
     });

@@ -69,6 +69,7 @@ fn ids_that_only_resemble_trouble_pass() {
         "--x",
         "{5f0e}",
         "日本語",
+        "/search?q=1",
     ];
     reads(&Server::start(), "", ids.join("\n"), &ids);
 }
@@ -84,7 +85,7 @@ fn what_may_be_misread_stops_the_run() {
         ("1   ann\n", 1, "space"),
         ("\nid\n1\n", 2, "header"),
         ("USER_ID\n1\n", 1, "header"),
-        (" sku \n-----\n   1\n(1 row)\n", 2, "psql -At"),
+        (" sku \n-----\n   1\n(1 row)\n", 2, "psql -XAt"),
         ("+----+\n| id |\n", 1, "drawn for the screen"),
         ("1\n2\n3\n(3 rows)\n", 4, "drawn for the screen"),
         ("1\n\\N\n", 2, "missing value"),
@@ -93,6 +94,8 @@ fn what_may_be_misread_stops_the_run() {
         ("'1'\n", 1, "quotes"),
         ("=\"007\"\n", 1, "quotes"),
         ("corp\\\\ann\n", 1, "backslash"),
+        ("ann\n??\n", 2, "--default-character-set=utf8mb4"),
+        ("\\\\x0a1b\n", 1, "encode(id, 'hex')"),
         ("1\n1.23E+11\n", 2, "spreadsheet"),
         ("1E+11\n", 1, "spreadsheet"),
         ("1,23457E+11\n", 1, "spreadsheet"),
@@ -125,16 +128,48 @@ fn a_long_list_is_read_as_carefully_as_a_short_one() {
 }
 
 #[test]
-fn raw_takes_every_byte() {
+fn raw_takes_every_byte_and_every_other_reading() {
     let server = &Server::start();
-    let ids: [&[u8]; 8] =
+    let lines: [&[u8]; 8] =
         [b"\xef\xbb\xbf1", b" 2 ", b"3\r", b"", b"\r", b"a,\"b\"\t\\N", b"\xff\0", b"last\r"];
-    reads(server, "--raw", ids.join(&b'\n'), &ids);
+    let trimmed: [&[u8]; 4] = [b"1", b"2", b"3", b"last"];
+    reads(server, "--raw", lines.join(&b'\n'), &[&lines[..], &trimmed].concat());
+    reads(server, "--raw", "a\\\\b\r\n", &["a\\\\b\r", "a\\b\r", "a\\\\b", "a\\b"]);
+    reads(server, "--raw", "\\0\\t\\n\nc:\\x\n", &["\\0\\t\\n", "\0\t\n", "c:\\x"]);
+    reads(server, "--raw --column id", "id\r\n 1.0\r\nNULL\r\n", &[" 1.0", "1.0", "NULL"]);
+    stops(server, "--raw", utf16("\u{feff}a b\r\nc\r\n", u16::to_le_bytes), 2, "UTF-16");
+    stops(server, "--raw", utf16("\u{feff}a b\r\nc\r\n", u16::to_be_bytes), 1, "UTF-16");
 
     let many: Vec<String> = (0..9000).map(|id| format!("{id}{}", "\r".repeat(id % 2))).collect();
-    reads(server, "--raw", many.join("\n"), &many);
-    pbf_with(server, "add f --raw", "1\n2\r\n").is(0, &["line 2: `2\\r` ends in a CR"]);
-    reads(server, "--raw --column id", "id\r\n 1.0\r\nNULL\r\n", &[" 1.0", "NULL"]);
+    let bare = (1..9000).step_by(2).map(|id| id.to_string());
+    reads(server, "--raw", many.join("\n"), &many.iter().cloned().chain(bare).collect::<Vec<_>>());
+}
+
+#[test]
+fn whoever_is_told_to_give_raw_gets_the_id() {
+    let server = &Server::start();
+    for (options, input, id) in [
+        ("", "corp\\\\ann\n", "corp\\ann"),
+        ("", "corp\\tom\n", "corp\\tom"),
+        ("", "\u{feff}ann lee\r\n", "ann lee"),
+        ("", "ann lee\ncorp\\\\ann\n", "corp\\ann"),
+        ("", "why?\n", "why?"),
+        ("--column id", "id\na\\b\n", "a\\b"),
+        ("--column id", "id\tn\ncorp\\\\ann\t1\n", "corp\\ann"),
+        ("--column id", "id\na;b\n", "a;b"),
+    ] {
+        fresh_filter(server);
+        let refused = pbf_with(server, &format!("add f {options}"), input).is(1, &["give --raw"]);
+        assert!(
+            options.is_empty() || !(refused.says("CSV") || refused.says("--column")),
+            "{refused:?}"
+        );
+        pbf_with(server, &format!("add f {options} --raw"), input).is(0, &[]);
+        assert_eq!(server.client().send(&cmd!("PBF.EXISTS", "f", id)).text(), "1", "{input}");
+    }
+    for input in ["1\r2\r", "\\\\x0a1b\n", "+----+\n| id |\n"] {
+        assert!(!pbf_with(server, "add f", input).is(1, &[]).says("--raw"), "{input}");
+    }
 }
 
 #[test]
@@ -150,12 +185,17 @@ fn a_column_of_an_export() {
         "id|name\n1|ann\n2|bob\n",
         "\nname, id\nann, 1 \n\nbob, 2\n",
         "ID,id\n8,1\n9,2\n",
+        "id,name\r1,ann\r2,\"b\nob\"\r",
+        "Users\nas of today\n\nid\n1\n2\n",
+        "Users;;\r\"Exported; by ann\";;\r;;\rid;name;town\r1;ann;x\r2;bob;y\r",
+        "name,id\n\"big\" ann,\"1\" \nbob,2\n",
     ] {
         reads(server, "--column id", text, &["1", "2"]);
     }
     reads(server, "--column id", utf16("\u{feff}id\tn\r\n1\ta\r\n", u16::to_le_bytes), &["1"]);
     reads(server, "--column id", b"id,name\n1,caf\xe9\n", &["1"]);
     reads(server, "--column id", "id,n\n\"a,b\",\nc d,\ne\\f,\n", &["a,b", "c d", "e\\f"]);
+    reads(server, "--column id", "id\tn\n\"12\"3\t\n\"a\"\t\n", &["\"12\"3", "\"a\"", "a"]);
 }
 
 #[test]
@@ -166,7 +206,7 @@ fn a_table_that_may_be_misread_stops_the_run() {
         ("id,id\n1,2\n", 1, "more than one"),
         ("name,id\nann,1\nDoe, J,2\n", 3, "3 fields, but the header has 2"),
         ("id,name\n1,ann\n2\n", 3, "1 field, but"),
-        ("id\n1;ann\n", 2, "row of a table"),
+        ("id\n1;ann\n", 2, "the header has one name"),
         ("id,name\n1,\"ann\n2,bob\n", 2, "never closes"),
         ("id,name\n1,\"ann\n2,\"bob\"\n3,cy\n", 2, "quote"),
         ("id\tname\n1\t\"ann\n2\tbob\"\n", 2, "does not close"),
@@ -178,7 +218,11 @@ fn a_table_that_may_be_misread_stops_the_run() {
         ("id\tname\na\\tb\tann\n", 2, "backslash"),
         ("name, id\nann, \"1\"\n", 2, "quotes"),
         (" id | name\n----+------\n  1 | ann\n", 2, "drawn for the screen"),
-        ("id,name\r1,ann\r", 1, "carriage return"),
+        ("id,name\n1\r2,ann\n", 2, "carriage return"),
+        ("id,name\n\"12\"3,ann\n", 2, "after the id's closing quote"),
+        ("id\n\"12\"3\n", 2, "after the id's closing quote"),
+        ("name,id\n\"a\nb\",\"12\"3\n", 3, "after the id's closing quote"),
+        ("key,kind\n1,id\n2,other\n", 1, "no column `id`"),
     ] {
         stops(server, "--column id", input, line, cause);
     }
@@ -190,7 +234,7 @@ fn the_format_rule_stops_the_run_even_if_raw() {
     fresh_filter(server);
     server.client().ok("GUARD.CONFIG f item-format int item-max 100");
     pbf_with(server, "add f", "1\n007\n").is(1, &["line 2: `007`", "item-format int"]);
-    pbf_with(server, "add f --raw", "1\r\n").is(1, &["line 1: `1\\r`", "format rule"]);
+    pbf_with(server, "add f --raw", "01\r\n").is(1, &["line 1: `01\\r`", "format rule"]);
     pbf_with(server, "add f --column id", "id\n100\n101\n").is(1, &["line 3: `101`", "item-max"]);
 }
 

@@ -5,6 +5,7 @@ use crate::pbf::{
     shard_key,
 };
 use crate::traffic::{Traffic, assert_passes};
+use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 use testkit::Server;
 
@@ -78,7 +79,7 @@ fn output_that_looks_cut_short_needs_force() {
     let (server, mut client) = server_with_users();
     for (output, cause) in [
         ("\n".into(), "no ids"),
-        (ids(1..=499), "499 ids, under half"),
+        (ids(1..=499), "499 ids, 50.1% fewer"),
         (ids(1..=900) + "9", "middle of a line"),
     ] {
         pbf_with(&server, REBUILD, output).is(1, &[cause, "--force", "wholly old"]);
@@ -88,6 +89,65 @@ fn output_that_looks_cut_short_needs_force() {
     pbf_with(&server, REBUILD, ids(1..=500)).is(0, &[]);
     pbf(&server, "rebuild users --force --grace 0 -- true").is(0, &["0 ids"]);
     assert_eq!(client.run("GUARD.GET users 1 user:1"), "BLOCKED nil");
+}
+
+#[test]
+fn max_shrink_bounds_the_loss_and_the_summary_shows_it() {
+    let (server, mut client) = server_with_users();
+    let words = "rebuild users --max-shrink 5 --grace 0 -- cat";
+    pbf_with(&server, words, ids(1..=949)).is(1, &["5.1% fewer", "--max-shrink 5", "wholly old"]);
+    assert_wholly_old(&mut client);
+    pbf_with(&server, words, ids(1..=950)).is(0, &["holds 950 items, was 1,000 (-5.0%)"]);
+}
+
+#[test]
+fn ids_that_the_live_filter_does_not_know_need_force() {
+    let misspelled =
+        |range: RangeInclusive<u64>| -> String { range.map(|id| format!("u{id}\n")).collect() };
+    for shards in ["", "--shards 8"] {
+        let server = Server::start();
+        let add = format!("add users {shards} --capacity 20000 --enforce");
+        pbf_with(&server, &add, ids(1..=20_000)).is(0, &[]);
+        // The sample is of the whole input, also where it goes by in runs.
+        let late = ids(1..=5000) + &misspelled(5001..=20_000);
+        for input in [misspelled(1..=20_000), late, misspelled(1..=2_000_000)] {
+            pbf_with(&server, REBUILD, input).is(1, &["such as `u", "--force", "wholly old"]);
+        }
+        server.client().ok("DEBUG RELOAD");
+        pbf_with(&server, REBUILD, misspelled(1..=20_000)).is(1, &["unknown to the live filter"]);
+        pbf_with(&server, REBUILD, ids(1..=20_000)).is(0, &["enforcing"]);
+
+        // A table that has grown behind the filter's back is what a rebuild is for.
+        pbf_with(&server, REBUILD, ids(1..=100_000)).is(0, &["enforcing"]);
+        let forced = "rebuild users --force --grace 0 -- cat";
+        pbf_with(&server, forced, misspelled(1..=100_000)).is(0, &["enforcing"]);
+    }
+}
+
+#[test]
+fn an_eviction_does_not_change_the_error_rate_unseen() {
+    let server = Server::start();
+    let mut client = server.client();
+    let sized = "rebuild users --capacity 1000 --grace 0 -- cat";
+    pbf(&server, REBUILD).is(1, &["give --capacity", "and --error"]);
+    pbf_with(&server, sized, ids(1..=1000)).is(0, &["error rate 0.01, since no --error"]);
+    assert_eq!(pbf_with(&server, sized, ids(1..=1000)).is(0, &[]).stderr, "");
+    client.run("DEL users");
+    client.run("PBF.ADD users 1");
+    pbf_with(&server, sized, ids(1..=1000)).is(0, &["error rate 0.01, since no --error"]);
+
+    client.run("DEL users");
+    pbf_with(&server, "add users --shards 4 --capacity 999 --error 0.001 --enforce", "1\n")
+        .is(0, &[]);
+    for words in [sized, "add users --capacity 1000"] {
+        client.run("DEL {users:0} {users:1}");
+        client.run("PBF.ADD {users:1} 1");
+        pbf_with(&server, words, ids(1..=1000)).is(0, &["users (4 shards)"]);
+        let mut rate =
+            |shard| client.map(&format!("GUARD.STATS {{users:{shard}}}"))["error_rate"].parse();
+        assert_eq!(rate(0), Ok(0.001));
+        assert!(words != sized || rate(1) == Ok(0.001));
+    }
 }
 
 #[test]
