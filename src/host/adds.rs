@@ -11,7 +11,6 @@ const KEPT_ANSWERS: usize = 1 << 16;
 
 #[inline]
 pub fn add(call: &Call, module: &mut Module, item: &[u8]) -> Result<(), Error> {
-    module.trails.follow(call.name, item);
     let mut is_new = false;
     let each = |added| is_new = added != Added::Known;
     match add_live(call, module, Some(Options::default()), [item].into_iter(), each)? {
@@ -75,12 +74,17 @@ fn add_live<'a>(
 ) -> Result<Option<Refusal>, Error> {
     let mut key = call.open(Open::Change)?;
     if key.value().is_none() {
-        let params = options.ok_or(Error::NotFound)?.or(module.config.params());
-        call.create(&mut key, call.room(module).generation(params)?, None, Creation::ByAdd);
+        let options = options.ok_or(Error::NotFound)?;
+        let params = options.or(module.config.params());
+        call.create(
+            &mut key,
+            call.room(module).generation(options, params)?,
+            None,
+            Creation::ByAdd,
+        );
     }
     let filter = &mut key.existing()?.filter;
     filter.check_shard(items.clone())?;
-    module.trails.leave(call.name, &filter.live);
     let report = filter.add(items, WhenFull::Refuse, &call.room(module).for_growth(), each);
     key.watch_build(module);
     Ok(publish(call, &mut key, &report))

@@ -60,14 +60,11 @@ impl<'a> Call<'a> {
         self.ctx.replicate(Command::Apply.spec().name, &args);
     }
 
-    /// Tells the replicas of the layers that adds made. The adds themselves must follow.
+    /// Tells the replicas of the growth that adds brought. The adds themselves must follow.
     #[inline]
     pub fn replicate_growth(&self, report: &AddReport) {
         for (target, growth) in [(Target::Live, &report.live), (Target::Build, &report.build)] {
-            growth
-                .new_layers
-                .iter()
-                .for_each(|&shape| self.replicate_outcome(Apply::Grow(target, shape)));
+            growth.steps.iter().for_each(|&step| self.replicate_outcome(Apply::Grow(target, step)));
         }
     }
 

@@ -17,7 +17,7 @@ pub fn execute(call: &Call, module: &mut Module, request: FilterRequest<Str>) ->
         FilterRequest::Reserve(options) => reserve(call, module, options),
         FilterRequest::Add(item) => adds::add(call, module, item),
         FilterRequest::Insert(options, items) => adds::insert(call, module, options, items),
-        FilterRequest::Exists(item) => exists(call, module, item),
+        FilterRequest::Exists(item) => exists(call, item),
         FilterRequest::MExists(items) => mexists(call, items),
         FilterRequest::Test(Items::Lines(blob)) => test(call, lines(blob)),
         FilterRequest::Test(Items::Each(items)) => test(call, items.iter().map(Str::as_ref)),
@@ -47,19 +47,17 @@ fn reserve(call: &Call, module: &Module, options: Options) -> Result<(), Error> 
     if key.value().is_some() {
         return Err(Error::Exists);
     }
-    let live = call.room(module).generation(options.or(module.config.params()))?;
+    let live = call.room(module).generation(options, options.or(module.config.params()))?;
     call.create(&mut key, live, options.shard, Creation::Reserved);
     key.announce(call.command);
     call.reply(&Reply::OK)
 }
 
 #[inline]
-fn exists(call: &Call, module: &mut Module, item: &[u8]) -> Result<(), Error> {
-    module.trails.follow(call.name, item);
+fn exists(call: &Call, item: &[u8]) -> Result<(), Error> {
     let mut key = call.open(Open::Read)?;
     let Some(Guarded { filter, .. }) = key.whole()? else { return call.reply(&Reply::Bool(false)) };
     filter.check_shard([item].into_iter())?;
-    module.trails.leave(call.name, &filter.live);
     call.reply(&Reply::Bool(filter.live.may_contain(item)))
 }
 
@@ -172,11 +170,11 @@ fn apply(call: &Call, module: &mut Module, outcome: Apply) -> Result<(), Error> 
             filter.check_build_shard(shard)?;
             rebuild_commands::install(filter, Generation::new(plan, &room)?, shard, Origin::Replay);
         }
-        Apply::Grow(Target::Live, shape) => key.existing()?.filter.live.push_layer(shape, &room)?,
-        Apply::Grow(Target::Build, shape) => {
+        Apply::Grow(Target::Live, step) => key.existing()?.filter.live.take_step(step, &room)?,
+        Apply::Grow(Target::Build, step) => {
             let filter = &mut key.existing()?.filter;
             let id = filter.build_id().ok_or(Error::NoSuchBuild)?;
-            filter.build_mut(id)?.generation.push_layer(shape, &room)?;
+            filter.build_mut(id)?.generation.take_step(step, &room)?;
         }
         Apply::Put(item) => {
             let filter = &mut key.existing()?.filter;

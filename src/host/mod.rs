@@ -16,7 +16,6 @@ mod rebuild_commands;
 mod room;
 mod value;
 
-use cacheguard_core::filter::Trails;
 use cacheguard_core::guard::Node;
 use cacheguard_core::protocol::{Command, Error, Request};
 use call::Call;
@@ -40,7 +39,6 @@ struct Module {
     builds: BTreeMap<i32, BTreeSet<Vec<u8>>>,
     /// Where a batch of adds gathers its answers, so that a command allocates nothing.
     answers: Vec<bool>,
-    trails: Trails,
 }
 
 impl Module {
@@ -51,7 +49,6 @@ impl Module {
             clock: Clock::start(),
             builds: BTreeMap::new(),
             answers: Vec::new(),
-            trails: Trails::default(),
         }
     }
 

@@ -20,7 +20,7 @@ pub fn begin(call: &Call, module: &mut Module, options: Options) -> Result<(), E
     };
     let unfinished = key.usable().and_then(|guarded| guarded.filter.generations().nth(1));
     let room = call.room(module).replacing(unfinished.map_or(0, Generation::bytes));
-    let build = room.generation(params)?;
+    let build = room.generation(options, params)?;
     if key.value().is_none() {
         // It only has to take the adds that come before the commit.
         let small = Params {
@@ -28,7 +28,7 @@ pub fn begin(call: &Call, module: &mut Module, options: Options) -> Result<(), E
             expansion: params.expansion.max(2),
             ..params
         };
-        call.create(&mut key, room.generation(small)?, options.shard, Creation::ByBuild);
+        call.create(&mut key, room.generation(options, small)?, options.shard, Creation::ByBuild);
     }
     let id = build.id();
     call.replicate_outcome(Apply::Begin(build.plan(), options.shard));

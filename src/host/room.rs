@@ -2,7 +2,8 @@
 //! kills the server when it fails.
 
 use super::ffi::{self, Ctx};
-use cacheguard_core::filter::{Generation, Origin, Params, Plan, Refusal, Room};
+use cacheguard_core::filter::{Generation, Origin, Params, Refusal, Room};
+use cacheguard_core::protocol::Options;
 use std::cell::Cell;
 
 pub struct ServerRoom<'a> {
@@ -24,8 +25,8 @@ impl<'a> ServerRoom<'a> {
     }
 
     /// A new generation with a random seed.
-    pub fn generation(&self, params: Params) -> Result<Generation, Refusal> {
-        Generation::new(Plan::new(params, ffi::random())?, self)
+    pub fn generation(&self, options: Options, params: Params) -> Result<Generation, Refusal> {
+        Generation::new(options.plan(params, ffi::random())?, self)
     }
 
     /// The room for layers that an add asks for. In a replay there is none: the primary's
@@ -38,6 +39,11 @@ impl<'a> ServerRoom<'a> {
                     Origin::Client => self.0.admit(held_bytes, more_bytes),
                     Origin::Replay => Err(Refusal::Full),
                 }
+            }
+
+            fn would_admit(&self, held_bytes: u64, more_bytes: u64) -> Result<(), Refusal> {
+                let granted = self.0.granted.get();
+                self.admit(held_bytes, more_bytes).inspect(|()| self.0.granted.set(granted))
             }
         }
         Growth(self)

@@ -65,7 +65,7 @@ impl Value {
     pub fn copy(&self, room: &dyn Room) -> Option<Self> {
         self.layout()
             .generations()
-            .try_for_each(|generation| room.admit(0, generation.line_bytes()))
+            .try_for_each(|generation| room.admit(0, generation.granted_bytes()))
             .ok()?;
         let mut copy = match self {
             Self::Whole(guarded) => Self::Whole(guarded.copy()),

@@ -13,7 +13,8 @@ PBF.MADD k i i i i i i; PBF.INSERT k CAPACITY n ITEMS i i i; PBF.LOAD k ITEMS i 
 PBF.LOAD k BUILD b ITEMS i i i i; PBF.BEGIN k; PBF.BEGIN k CAPACITY n; PBF.COMMIT k b 0;
 PBF.BEGIN k CAPACITY n SHARD 1 2; PBF.COMMIT k b n NOENFORCE; PBF.ABORT k b; PBF.DEL k i i i i i;
 PBF.ENFORCE k; PBF.ENFORCE k FORCE; PBF.ENFORCE k OFF; PBF.MEXISTS k i i; PBF.INFO k;
-PBF.TEST k ITEMS i i; PBF.TEST k LINES i;
+PBF.RESERVE k 0.01 4 EXACT; PBF.TEST k ITEMS i i; PBF.TEST k LINES i;
+PBF.BEGIN k CAPACITY n EXACT; PBF.APPLY k GROW LIVE PAGES n;
 PBF.APPLY k PUT i; PBF.APPLY k GROW LIVE n n 1 1; PBF.APPLY k GROW BUILD n n 2 7;
 PBF.APPLY k BEGIN n 0.1 2 n n 1 1; PBF.APPLY k CREATE ADD n 0.1 1 n n 1 1;
 GUARD.GET k i k; GUARD.GET k i k; GUARD.SET k i k t i; GUARD.NULL k i k t; GUARD.FAIL k i k t;
@@ -34,7 +35,12 @@ impl Monkey {
         match word {
             // Mostly the same one, so that a filter lives through many commands.
             "k" => ["a", "a", "a", "b", "c"][self.rng.usize(..5)].into(),
-            "i" => self.rng.u8(..60).to_string(),
+            // In an exact set some ids share a page, some do not, and some items are no ids.
+            "i" => match self.rng.u64(..60) {
+                id @ ..40 => id.to_string(),
+                id @ ..55 => (id << 20).to_string(),
+                id => format!("0{id}"),
+            },
             "n" => self.rng.u8(1..9).to_string(),
             "b" => self.build.clone(),
             "t" => self.token.clone(),

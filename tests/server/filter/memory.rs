@@ -1,6 +1,6 @@
 //! Memory: Redis accounts for it, limits are checked before it is taken, and it comes back.
 
-use super::helpers::{Steps, start};
+use super::helpers::{Steps, assert_in_step, start};
 use testkit::{Client, wait_until};
 
 const MB: u64 = 1 << 20;
@@ -63,12 +63,6 @@ fn every_way_to_drop_a_generation_gives_its_memory_back() {
 fn a_filter_too_large_for_maxmemory_or_the_limit_is_refused_before_it_is_allocated() {
     let (_server, mut client) = start("--maxmemory 20mb");
     client.enforcing("f", 0..1000);
-    client.ok("PBF.RESERVE steep 0.01 1000 EXPANSION 32768");
-    let mut next = 0;
-    while client.figure("steep", "ITEMS") < 1000 {
-        next += 1;
-        client.add("steep", next..next + 1);
-    }
     let before = client.digest();
 
     for policy in ["noeviction", "allkeys-lru"] {
@@ -81,13 +75,24 @@ fn a_filter_too_large_for_maxmemory_or_the_limit_is_refused_before_it_is_allocat
         );
         client.refused("PBF.RESERVE big 0.01 9223372036854775807", "max-filter-bytes");
         client.refused("PBF.BEGIN f CAPACITY 9223372036854775807", "max-filter-bytes");
-        let overflow = client.run("PBF.MADD steep a b c d e f g h");
-        assert!(overflow.contains("OOM"), "{overflow}");
     }
     assert_eq!(client.digest(), before);
     assert!(peak(&mut client) < 10 * MB);
-    client.holds("steep", 1..next + 1);
     assert_eq!(client.stat("f", "state"), "enforcing");
+}
+
+#[test]
+fn a_filter_whose_next_layer_does_not_fit_grows_by_a_smaller_one() {
+    for limit in ["--maxmemory 20mb", "--cacheguard.max-filter-bytes 1mb"] {
+        let (server, mut client) = start(limit);
+        let replica = server.replica("");
+        client.ok("PBF.RESERVE steep 0.01 1000 EXPANSION 32768");
+        client.add("steep", 0..1100);
+        client.holds("steep", 0..1100);
+        client.play("PBF.INFO steep FILTERS => 2");
+        assert!(peak(&mut client) < 10 * MB);
+        assert_in_step(&server, &replica);
+    }
 }
 
 #[test]

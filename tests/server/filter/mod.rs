@@ -7,6 +7,7 @@ mod chunks;
 mod compat;
 mod deletion;
 mod events;
+mod exact;
 mod fixtures;
 mod helpers;
 mod large;

@@ -1,6 +1,6 @@
 //! When the guard believes a filter: the three states, and every road into doubt.
 
-use super::helpers::{AOF, AOF_OF_COMMANDS, Steps, restart, start};
+use super::helpers::{AOF, AOF_OF_COMMANDS, Steps, assert_in_step, restart, start};
 use testkit::{Client, Server, wait_until};
 
 /// An id that is in the database, and that a filter in doubt may have missed.
@@ -314,15 +314,23 @@ fn ids_that_overflow_an_enforcing_non_scaling_filter_get_an_error_and_pass() {
 }
 
 #[test]
-fn an_add_that_is_refused_for_lack_of_memory_makes_the_filter_suspect() {
-    for limit in ["maxmemory 1", "cacheguard.max-filter-bytes 1048576"] {
-        let (_server, mut client) = start("");
-        client.ok("PBF.RESERVE f 1e-9 100 EXPANSION 32768");
-        client.add("f", 0..100);
+fn with_no_room_an_enforced_filter_overfills_and_a_warming_one_refuses_and_is_in_doubt() {
+    for limit in ["maxmemory 1", "cacheguard.max-filter-bytes 1024"] {
+        let (server, mut client) = start("");
+        let replica = server.replica("");
+        for key in ["f", "warming"] {
+            client.ok(&format!("PBF.RESERVE {key} 1e-9 1000"));
+            client.add(key, 0..1000);
+        }
         client.play(&format!("PBF.ENFORCE f => OK \n CONFIG SET {limit} => OK"));
-        client.refused(&format!("PBF.ADD f {LATE}"), "max");
+        client.play("PBF.ADD f 1000 => 1 \n PBF.MADD f 1001 1002 => 1 1");
+        client.refused("PBF.ADD warming 1000", "max");
         client.ok("CONFIG SET maxmemory 0");
-        assert_suspect(&mut client, "f");
+        client.holds("f", 0..1003);
+        assert_eq!(client.stat("f", "state"), "enforcing");
+        assert!(client.stat("f", "advice").contains("overfull"));
+        client.refused("PBF.ENFORCE warming", "it refused an add");
+        assert_in_step(&server, &replica);
     }
 }
 

@@ -3,18 +3,18 @@
 //! The result is always that of adding the items one by one, however they come: an AOF depends on
 //! that. A batch takes a faster way for as long as the open layer has room.
 
-use super::cpu::{Cpu, with_best_cpu};
 use super::deleted::Deleted;
-use super::generation::Generation;
+use super::exact;
+use super::generation::{Generation, Step};
+use super::growth::{self, Newcomer};
 use super::hash::Hash;
-use super::layer::{Layer, Probe};
-use super::lines::Line;
-use super::sizing::Shape;
-use super::{Refusal, Room, search, stream};
+use super::layer::Layer;
+use super::probe::{self, Inserts};
+use super::room::{Refusal, Room};
 use std::ops::ControlFlow;
 
-/// The bits in a line at 0.1%, 0.01% and most other rates below 1%.
-const USUAL_BITS: u8 = 5;
+/// How many items an exact set sorts at a time into its bitmap's and its layers'.
+const ROUND: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Added {
@@ -23,6 +23,13 @@ pub enum Added {
     Revived,
     /// It answered yes already.
     Known,
+}
+
+impl From<bool> for Added {
+    #[inline(always)]
+    fn from(is_new: bool) -> Self {
+        if is_new { Self::New } else { Self::Known }
+    }
 }
 
 /// What to do with a new item when the generation is full and cannot grow.
@@ -37,13 +44,13 @@ pub enum WhenFull {
 #[derive(Debug, Default)]
 pub struct Growth {
     pub changed: bool,
-    pub new_layers: Vec<Shape>,
+    pub steps: Vec<Step>,
     /// Why the batch stopped early.
     pub refusal: Option<Refusal>,
 }
 
 impl Generation {
-    /// See [`super::Filter::add`].
+    /// See `Filter::add`.
     #[inline]
     pub(super) fn add<'a>(
         &mut self,
@@ -53,13 +60,23 @@ impl Generation {
         mut each: impl FnMut(Added),
     ) -> Growth {
         let open = self.layers.iter().rposition(Layer::is_full).map_or(0, |full| full + 1);
-        let (room, growth) = (Some(room), Growth::default());
-        let mut adding = Adding { generation: self, open, when_full, room, growth };
+        let mut adding = Adding {
+            generation: self,
+            open,
+            when_full,
+            room_for_layers: Some(room),
+            room_for_pages: Some(room),
+            newcomer: Newcomer::Other,
+            growth: Growth::default(),
+        };
         if items.size_hint() == (1, Some(1)) {
-            let hash = items.next().map(|item| Hash::of(item, adding.generation.seed));
-            hash.and_then(|hash| adding.one(hash)).map(each);
+            items.next().and_then(|item| adding.item(item)).map(each);
         } else {
-            adding.many(items, &mut |added| added.iter().copied().for_each(&mut each));
+            let each = &mut |added: &[Added]| added.iter().copied().for_each(&mut each);
+            match adding.generation.ids {
+                None => adding.many(items, each),
+                Some(_) => adding.many_to_exact_set(items, each),
+            }
         }
         adding.growth
     }
@@ -71,30 +88,58 @@ struct Adding<'a> {
     /// The layer that takes new items. Those before it are full, and it may not exist yet.
     open: usize,
     when_full: WhenFull,
-    room: Option<&'a dyn Room>,
+    /// Each is gone once it has said no. A replica learns of all growth first, so growth later in
+    /// the command would have it put the items between in another place.
+    room_for_layers: Option<&'a dyn Room>,
+    room_for_pages: Option<&'a dyn Room>,
+    /// The last item that the bitmap did not take.
+    newcomer: Newcomer,
     growth: Growth,
 }
 
 impl Adding<'_> {
     /// `None` is a refusal.
-    fn one(&mut self, hash: Hash) -> Option<Added> {
-        with_best_cpu!(|cpu| self.one_with(cpu, hash))
+    #[inline(always)]
+    fn item(&mut self, item: &[u8]) -> Option<Added> {
+        self.in_bitmap(item).or_else(|| self.in_layers(Hash::of(item, self.generation.seed)))
     }
 
+    /// `None` is an item for the layers.
     #[inline(always)]
-    fn one_with(&mut self, cpu: impl Cpu, hash: Hash) -> Option<Added> {
-        let (full, rest) = self.generation.layers.split_at(self.open);
-        if let Some(open) = rest.first() {
-            open.fetch(hash);
-        }
-        let mut is_new = false;
-        if !search::one(cpu, full, hash) {
-            if rest.is_empty() {
-                self.grow()?;
+    fn in_bitmap(&mut self, item: &[u8]) -> Option<Added> {
+        let Generation { rate, ref layers, ref mut ids, .. } = *self.generation;
+        let ids = ids.as_deref_mut()?;
+        let Some(id) = exact::id(item) else {
+            self.newcomer = Newcomer::Other;
+            return None;
+        };
+        let is_new = ids.insert(id, |ids| {
+            // Even if the layers know the id, its spilling is a change.
+            self.growth.changed = true;
+            let room = &mut self.room_for_pages;
+            *room = room.filter(|&room| growth::allow_pages(ids, layers, rate, room));
+            if room.is_some() {
+                self.growth.steps.retain(|step| !matches!(step, Step::Pages(_)));
+                self.growth.steps.push(Step::Pages(ids.max_pages));
             }
-            is_new = self.generation.layers[self.open].insert(cpu, hash);
-            self.count(is_new.into());
+        });
+        match is_new {
+            Some(is_new) => self.growth.changed |= is_new,
+            None => self.newcomer = Newcomer::SpilledId,
         }
+        is_new.map(Added::from)
+    }
+
+    /// `None` is a refusal.
+    fn in_layers(&mut self, hash: Hash) -> Option<Added> {
+        let is_new = loop {
+            let (full, rest) = self.generation.layers.split_at(self.open);
+            match probe::insert(full, rest.first(), hash) {
+                Some(is_new) => break is_new,
+                None => self.grow()?,
+            }
+        };
+        self.count(is_new.into());
         let added = outcome(is_new, hash, self.generation.deleted.as_deref_mut());
         self.growth.changed |= added != Added::Known;
         Some(added)
@@ -102,14 +147,21 @@ impl Adding<'_> {
 
     #[cold]
     fn grow(&mut self) -> Option<()> {
-        match (self.generation.grow(self.room), self.when_full) {
-            (Ok(shape), _) => self.growth.new_layers.push(shape),
-            // Growing later in the command would have a replica, which learns of new layers first,
-            // put these items in another layer.
-            (Err(_), WhenFull::Overfill) => (self.room, self.open) = (None, self.open - 1),
-            (Err(refusal), WhenFull::Refuse) => self.growth.refusal = Some(refusal),
+        let room = self.room_for_layers.ok_or(Refusal::Full);
+        let mut grown = room.and_then(|room| self.generation.grow(self.newcomer, room));
+        if grown.is_err() && self.when_full == WhenFull::Overfill {
+            self.room_for_layers = None;
+            if self.open > 0 {
+                self.open -= 1;
+                return Some(());
+            }
+            grown = self.generation.grow_regardless();
         }
-        self.growth.refusal.is_none().then_some(())
+        match grown {
+            Ok(shape) => self.growth.steps.push(Step::Layer(shape)),
+            Err(refusal) => self.growth.refusal = Some(refusal),
+        }
+        grown.ok().map(drop)
     }
 
     /// Counts new items in the open layer, and moves on if they have filled it.
@@ -122,6 +174,54 @@ impl Adding<'_> {
         }
     }
 
+    /// How many new items the open layer takes. One that is being overfilled takes all.
+    fn vacancies(&self) -> u64 {
+        self.generation.layers.get(self.open).map_or(0, |layer| match layer.is_full() {
+            true => u64::MAX,
+            false => layer.shape().capacity - layer.items,
+        })
+    }
+
+    /// A round ends with the first item that may need a new layer, so that only its last can be
+    /// refused.
+    fn many_to_exact_set<'a>(
+        &mut self,
+        mut items: impl Iterator<Item = &'a [u8]>,
+        each: &mut dyn FnMut(&[Added]),
+    ) {
+        let (mut answers, mut places) = ([Added::Known; ROUND], [0_u16; ROUND]);
+        let mut others = Vec::new();
+        while self.growth.refusal.is_none() {
+            let (vacancies, mut len) = (self.vacancies(), 0);
+            while len < ROUND
+                && others.len() as u64 <= vacancies
+                && let Some(item) = items.next()
+            {
+                match self.in_bitmap(item) {
+                    Some(added) => answers[len] = added,
+                    None => {
+                        places[others.len()] = len as u16;
+                        others.push(item);
+                    }
+                }
+                len += 1;
+            }
+            if len == 0 {
+                return;
+            }
+            if !others.is_empty() {
+                let mut places = places.iter();
+                self.many(others.iter().copied(), &mut |added| {
+                    for (&added, &place) in added.iter().zip(&mut places) {
+                        answers[usize::from(place)] = added;
+                    }
+                });
+                others.clear();
+            }
+            each(&answers[..len - usize::from(self.growth.refusal.is_some())]);
+        }
+    }
+
     /// `each` is not generic, so that the loops are compiled once for each kind of `items`.
     fn many<'a>(
         &mut self,
@@ -130,7 +230,7 @@ impl Adding<'_> {
     ) {
         while let ControlFlow::Break(rest) = self.while_there_is_room(&mut items, each) {
             for hash in rest {
-                let Some(added) = self.one(hash) else { return };
+                let Some(added) = self.in_layers(hash) else { return };
                 each(&[added]);
             }
         }
@@ -142,146 +242,31 @@ impl Adding<'_> {
         items: &mut impl Iterator<Item = &'a [u8]>,
         each: &mut dyn FnMut(&[Added]),
     ) -> ControlFlow<Vec<Hash>> {
+        let (room, mut revived) = (self.vacancies(), false);
         let Generation { seed, ref layers, ref mut deleted, .. } = *self.generation;
-        let (full, open) = (&layers[..self.open], layers.get(self.open));
-        let room = open.map_or(0, |layer| match layer.is_full() {
-            true => u64::MAX,
-            false => layer.shape().capacity - layer.items,
-        });
-        let mut run = Run { seed, room, deleted: deleted.as_deref_mut(), revived: false, each };
-        let flow = match open.filter(|_| full.is_empty()).map(|only| (only, only.shape().probes)) {
-            Some((only, 1)) => with_best_cpu!(|cpu| run.stream::<1>(cpu, only, items)),
-            Some((only, 2)) => with_best_cpu!(|cpu| run.stream::<2>(cpu, only, items)),
-            Some((only, 3)) => with_best_cpu!(|cpu| run.stream::<3>(cpu, only, items)),
-            Some((only, 4)) => with_best_cpu!(|cpu| run.stream::<4>(cpu, only, items)),
-            _ => with_best_cpu!(|cpu| run.search(cpu, full, open, items)),
-        };
-        let new_items = room - run.room;
-        self.growth.changed |= new_items > 0 || run.revived;
+        let mut inserts = Inserts::new(
+            seed,
+            room,
+            #[inline(always)]
+            |hashes, are_new| {
+                let mut added = [Added::Known; probe::GROUP];
+                for (added, &is_new) in added.iter_mut().zip(are_new) {
+                    *added = Added::from(is_new);
+                }
+                if let Some(deleted) = deleted {
+                    for (added, &hash) in added.iter_mut().zip(hashes) {
+                        *added = outcome(*added == Added::New, hash, Some(deleted));
+                        revived |= *added == Added::Revived;
+                    }
+                }
+                each(&added[..hashes.len()]);
+            },
+        );
+        let flow = inserts.run(&layers[..self.open], layers.get(self.open), items);
+        let new_items = room - inserts.room;
+        self.growth.changed |= new_items > 0 || revived;
         self.count(new_items);
         flow
-    }
-}
-
-/// Adds during which no layer comes or fills.
-struct Run<'a> {
-    seed: u64,
-    /// How many more new items the open layer takes.
-    room: u64,
-    deleted: Option<&'a mut Deleted>,
-    revived: bool,
-    each: &'a mut dyn FnMut(&[Added]),
-}
-
-impl Run<'_> {
-    /// With no full layer to search.
-    #[inline(always)]
-    fn stream<'a, const PROBES: usize>(
-        &mut self,
-        cpu: impl Cpu,
-        layer: &Layer,
-        items: &mut impl Iterator<Item = &'a [u8]>,
-    ) -> ControlFlow<Vec<Hash>> {
-        let probes = layer.first_probes::<PROBES>();
-        stream::run::<PROBES>(
-            layer,
-            items,
-            self.seed,
-            #[inline(always)]
-            |hashes, lines| match layer.shape().bits {
-                // With the number known, the loop over the bits unrolls.
-                USUAL_BITS => {
-                    self.set(cpu, probes.map(|probe| probe.with_bits(USUAL_BITS)), hashes, lines)
-                }
-                _ => self.set(cpu, probes, hashes, lines),
-            },
-        )
-    }
-
-    #[inline(always)]
-    fn set<const PROBES: usize>(
-        &mut self,
-        cpu: impl Cpu,
-        probes: [Probe; PROBES],
-        hashes: &[Hash],
-        lines: &[[&Line; PROBES]],
-    ) -> ControlFlow<usize> {
-        self.group(
-            hashes,
-            #[inline(always)]
-            |place, has_room| {
-                if !has_room {
-                    return None;
-                }
-                let mut is_new = false;
-                for (probe, line) in probes.iter().zip(lines[place]) {
-                    is_new = probe.set(cpu, line, hashes[place], is_new);
-                }
-                Some(is_new)
-            },
-        )
-    }
-
-    #[inline(always)]
-    fn search<'a>(
-        &mut self,
-        cpu: impl Cpu,
-        full: &[Layer],
-        open: Option<&Layer>,
-        items: &mut impl Iterator<Item = &'a [u8]>,
-    ) -> ControlFlow<Vec<Hash>> {
-        search::many(
-            cpu,
-            full,
-            items,
-            self.seed,
-            #[inline(always)]
-            |hashes| {
-                if let Some(layer) = open {
-                    hashes.iter().for_each(|&hash| layer.fetch(hash));
-                }
-            },
-            #[inline(always)]
-            |hashes, lacking| {
-                self.group(
-                    hashes,
-                    #[inline(always)]
-                    |place, has_room| match open {
-                        _ if !lacking.has(place) => Some(false),
-                        Some(layer) if has_room => Some(layer.insert(cpu, hashes[place])),
-                        _ => None,
-                    },
-                )
-            },
-        )
-    }
-
-    /// Adds a group's items in order. `insert` gets an item's place and whether there is room, and
-    /// says whether the item was new, or `None` to stop before it.
-    #[inline(always)]
-    fn group(
-        &mut self,
-        hashes: &[Hash],
-        mut insert: impl FnMut(usize, bool) -> Option<bool>,
-    ) -> ControlFlow<usize> {
-        const _: () = assert!(stream::GROUP <= search::GROUP);
-        let (mut added, mut done, mut room) = ([Added::Known; search::GROUP], 0, self.room);
-        while done < hashes.len()
-            && let Some(is_new) = insert(done, room > 0)
-        {
-            added[done] = outcome(is_new, hashes[done], None);
-            room -= u64::from(is_new);
-            done += 1;
-        }
-        self.room = room;
-        if let Some(deleted) = &mut self.deleted {
-            for (added, &hash) in added[..done].iter_mut().zip(hashes) {
-                *added = outcome(*added == Added::New, hash, Some(deleted));
-                self.revived |= *added == Added::Revived;
-            }
-        }
-        (self.each)(&added[..done]);
-        if done < hashes.len() { ControlFlow::Break(done) } else { ControlFlow::Continue(()) }
     }
 }
 

@@ -102,27 +102,21 @@ impl Cpu for Avx2 {
     }
 }
 
-/// Asks the processor to fetch a line that is about to be used.
+/// Asks the processor to fetch memory that is about to be used.
 #[inline(always)]
-pub fn prefetched(line: &Line) -> &Line {
-    prefetch(line.as_ptr().addr());
-    line
-}
-
-/// The same for any address, mapped or not.
-#[inline(always)]
-pub fn prefetch(address: usize) {
+pub fn prefetched<T>(value: &T) -> &T {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is a hint that cannot fault, and every x86-64 processor has it.
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(address));
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast());
     }
     #[cfg(target_arch = "aarch64")]
     // SAFETY: a prefetch is a hint that cannot fault, and every arm64 processor has it.
     unsafe {
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) value, options(nostack, readonly, preserves_flags));
     }
+    value
 }
 
 #[cfg(test)]

@@ -41,10 +41,6 @@ impl Layer {
         self.storage.blocks()
     }
 
-    pub fn segment_addresses(&self) -> impl DoubleEndedIterator<Item = usize> {
-        self.storage.segment_addresses()
-    }
-
     #[inline(always)]
     pub fn probe(&self, number: u8) -> Probe<'_> {
         let lines = self.storage.view(self.lines);

@@ -4,12 +4,12 @@
 //! split as its length is written in binary: one segment for each set bit, and none over 64 MiB.
 //! The highest bit in which an index differs from the length names its segment.
 
-use super::sizing::LINE_BYTES;
 use std::cell::Cell;
 
 /// A cell, so that a batch of adds can hold on to the lines that it has asked for.
 pub type Line = [Cell<u64>; 8];
 
+pub const LINE_BYTES: u64 = size_of::<Line>() as u64;
 const MAX_SEGMENT_LOG: u32 = 20;
 pub const MAX_SEGMENT_BYTES: u64 = LINE_BYTES << MAX_SEGMENT_LOG;
 
@@ -58,11 +58,6 @@ impl Lines {
         self.0.iter().map(|segment| &**segment).filter(|segment| !segment.is_empty())
     }
 
-    /// Indexed as [`place`] says.
-    pub fn segment_addresses(&self) -> impl DoubleEndedIterator<Item = usize> {
-        self.0.iter().map(|segment| segment.as_ptr().addr())
-    }
-
     pub fn bytes(&self, len: u32) -> u64 {
         size_of_val(&*self.0) as u64 + u64::from(len) * LINE_BYTES
     }
@@ -93,12 +88,6 @@ impl<'a> View<'a> {
         let segment = &self.segments[segment(self.len, index)];
         (segment, index as usize & (segment.len() - 1))
     }
-}
-
-/// A line's segment, and its offset in that.
-#[inline(always)]
-pub fn place(len: u32, index: u32) -> (usize, usize) {
-    (segment(len, index), index as usize & (segment_len(len, index) - 1))
 }
 
 #[inline(always)]

@@ -1,32 +1,14 @@
 //! Replacing a filter under traffic: a second generation fills beside the live one, then takes
 //! its place.
 
-use super::batches::Batches;
-use super::{AddReport, Doubt, Filter, Generation, Origin, Params, Room, Shard, Trust, WhenFull};
-
-#[derive(Clone)]
-pub struct Build {
-    pub generation: Generation,
-    /// Items that loads have brought. Like the fields below it is local to a node.
-    pub(super) received: u64,
-    pub(super) batches: Batches,
-    /// No setting excuses this one: the loader's acknowledged batches may be among the lost writes.
-    pub(super) doubt: Option<Doubt>,
-    /// When it was first seen idle since its last load.
-    pub(super) idle_since_ms: Option<u64>,
-}
-
-impl Build {
-    pub(super) fn new(generation: Generation) -> Self {
-        Self {
-            generation,
-            received: 0,
-            batches: Batches::default(),
-            doubt: None,
-            idle_since_ms: None,
-        }
-    }
-}
+use super::adding::WhenFull;
+use super::build::Build;
+use super::filter::{AddReport, Filter};
+use super::generation::Generation;
+use super::room::Room;
+use super::shard::Shard;
+use super::sizing::Params;
+use super::trust::{Doubt, Origin, Trust};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BuildRefusal {

@@ -1,10 +1,10 @@
 //! The maths: how many lines, probes and bits keep an error rate.
 
-use super::Refusal;
 use super::hash::{LINE_BITS, MAX_BITS_PER_LINE, MAX_PROBES};
+use super::lines::{LINE_BYTES, round_up};
+use super::room::Refusal;
 use std::f64::consts::LN_2;
 
-pub const LINE_BYTES: u64 = LINE_BITS as u64 / 8;
 /// The most that the format lets one generation take.
 pub const MAX_BYTES: u64 = 1 << 36;
 pub const MAX_CAPACITY: u64 = i64::MAX as u64;
@@ -80,7 +80,7 @@ impl Shape {
         if lines > Self::LARGEST.lines.into() {
             return Err(Refusal::TooLarge);
         }
-        Ok(Self { capacity, lines: super::lines::round_up(lines as u32), probes, bits })
+        Ok(Self { capacity, lines: round_up(lines as u32), probes, bits })
     }
 
     pub fn is_valid(&self) -> bool {
@@ -113,6 +113,11 @@ pub(super) fn share_of_rate(index: usize, scales: bool) -> f64 {
         1..=3 => 0.05,
         _ => 0.2 / (index * (index + 1)) as f64,
     }
+}
+
+/// What a classic Bloom filter takes, which is quick to tell and a little less than a layer does.
+pub(super) fn classic_bytes(capacity: u64, rate: f64) -> u64 {
+    (capacity as f64 * -rate.log2() / LN_2 / 8.0).min(MAX_BYTES as f64) as u64
 }
 
 /// The fewest bits per item that keep `rate`, by bisection upward from the classic figure.

@@ -1,6 +1,12 @@
 //! Whether a filter's "no" is evidence that a row does not exist.
 
-use super::Origin;
+/// Whether a command is this node's own decision or a replay of another's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Client,
+    /// From a primary or an AOF: applied without checks, and no ground for trust.
+    Replay,
+}
 
 /// Why a filter may lack an add. The numbers are part of the stored format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

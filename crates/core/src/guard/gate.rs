@@ -81,7 +81,7 @@ impl Gate<'_> {
     #[inline]
     pub fn foresee(&self, item: &[u8]) {
         if let Some(filter) = self.filter.as_ref().filter(|_| self.shared.last_read_was_uncached) {
-            filter.live.foresee(item);
+            filter.live.prefetch(item);
         }
     }
 

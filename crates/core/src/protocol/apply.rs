@@ -3,15 +3,15 @@
 //! they are part of the stored format.
 //!
 //! ```text
-//! CREATE RESERVED|ADD|BUILD plan [SHARD i n]      plan:  seed rate expansion shape
+//! CREATE RESERVED|ADD|BUILD plan [SHARD i n]      plan:  seed rate expansion shape|EXACT capacity
 //! BEGIN plan [SHARD i n]                          shape: capacity lines probes bits
-//! GROW LIVE|BUILD shape
+//! GROW LIVE|BUILD shape|PAGES n
 //! PUT item                                        an add that overfills
 //! ```
 
 use super::Error;
 use super::args::Args;
-use crate::filter::{Creation, Plan, Shape, Shard};
+use crate::filter::{Creation, MAX_CAPACITY, MAX_PAGES, Plan, Shape, Shard, Start, Step};
 
 const CREATIONS: [(&str, Creation); 3] =
     [("RESERVED", Creation::Reserved), ("ADD", Creation::ByAdd), ("BUILD", Creation::ByBuild)];
@@ -27,7 +27,7 @@ pub enum Target {
 pub enum Apply<'a> {
     Create(Creation, Plan, Option<Shard>),
     Begin(Plan, Option<Shard>),
-    Grow(Target, Shape),
+    Grow(Target, Step),
     Put(&'a [u8]),
 }
 
@@ -38,7 +38,7 @@ impl<'a> Apply<'a> {
         } else if args.eat("BEGIN") {
             Ok(Self::Begin(plan(args)?, optional_shard(args)?))
         } else if args.eat("GROW") {
-            Ok(Self::Grow(args.choice(&TARGETS)?, shape(args)?))
+            Ok(Self::Grow(args.choice(&TARGETS)?, step(args)?))
         } else if args.eat("PUT") {
             Ok(Self::Put(args.next()?.as_ref()))
         } else {
@@ -50,16 +50,25 @@ impl<'a> Apply<'a> {
     pub fn to_args(self) -> Vec<Vec<u8>> {
         let shape =
             |Shape { capacity, lines, probes, bits }| format!("{capacity} {lines} {probes} {bits}");
-        let plan = |Plan { seed, rate, expansion, first }, shard: Option<Shard>| {
+        let plan = |Plan { seed, rate, expansion, start }, shard: Option<Shard>| {
             let shard = shard.map(|shard| format!(" SHARD {} {}", shard.index(), shard.count()));
-            format!("{seed} {rate:e} {expansion} {}{}", shape(first), shard.unwrap_or_default())
+            let start = match start {
+                Start::Layer(first) => shape(first),
+                Start::Exact { capacity } => format!("EXACT {capacity}"),
+            };
+            format!("{seed} {rate:e} {expansion} {start}{}", shard.unwrap_or_default())
         };
         let words = match self {
             Self::Create(creation, of, shard) => {
                 format!("CREATE {} {}", word(&CREATIONS, creation), plan(of, shard))
             }
             Self::Begin(of, shard) => format!("BEGIN {}", plan(of, shard)),
-            Self::Grow(target, by) => format!("GROW {} {}", word(&TARGETS, target), shape(by)),
+            Self::Grow(target, Step::Layer(by)) => {
+                format!("GROW {} {}", word(&TARGETS, target), shape(by))
+            }
+            Self::Grow(target, Step::Pages(pages)) => {
+                format!("GROW {} PAGES {pages}", word(&TARGETS, target))
+            }
             Self::Put(item) => return vec![b"PUT".into(), item.into()],
         };
         words.split(' ').map(Vec::from).collect()
@@ -86,9 +95,20 @@ fn optional_shard<A: AsRef<[u8]>>(args: &mut Args<A>) -> Result<Option<Shard>, E
 
 fn plan<A: AsRef<[u8]>>(args: &mut Args<A>) -> Result<Plan, Error> {
     let (seed, rate) = (args.integer("seed", 0..=u64::MAX)?, args.rate()?);
-    let plan =
-        Plan { seed, rate, expansion: super::request::expansion(args)?, first: shape(args)? };
+    let expansion = super::request::expansion(args)?;
+    let start = match args.eat("EXACT") {
+        true => Start::Exact { capacity: args.integer("capacity", 1..=MAX_CAPACITY)? },
+        false => Start::Layer(shape(args)?),
+    };
+    let plan = Plan { seed, rate, expansion, start };
     plan.is_valid().then_some(plan).ok_or(Error::Rate)
+}
+
+fn step<A: AsRef<[u8]>>(args: &mut Args<A>) -> Result<Step, Error> {
+    match args.eat("PAGES") {
+        true => args.integer("pages", 1..=MAX_PAGES.into()).map(Step::Pages),
+        false => shape(args).map(Step::Layer),
+    }
 }
 
 fn shape<A: AsRef<[u8]>>(args: &mut Args<A>) -> Result<Shape, Error> {

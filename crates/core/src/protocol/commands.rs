@@ -175,6 +175,7 @@ const WITH_RATE: Arg = RATE.after(c"ERROR").optional();
 const WITH_CAPACITY: Arg = CAPACITY.after(c"CAPACITY").optional();
 const EXPANSION: Arg = Arg::new(c"expansion", Integer).after(c"EXPANSION").optional();
 const NONSCALING: Arg = Arg::flag(c"nonscaling", c"NONSCALING").optional();
+const EXACT: Arg = Arg::flag(c"exact", c"EXACT").optional();
 const SHARD: Arg =
     Arg::group(c"shard", Block, &[Arg::new(c"index", Integer), COUNT]).after(c"SHARD").optional();
 const VALUE: Arg = Arg::new(c"value", Bytes);
@@ -213,8 +214,8 @@ const OUTCOME: Arg = Arg::new(c"outcome", Bytes).many();
 /// In the order of [`Command`].
 #[rustfmt::skip]
 pub const TABLE: &[Spec] = &[
-    Command::Reserve.is(c"pbf.reserve", Allocate, c"Creates an empty Bloom filter.",
-        &[KEY, RATE, CAPACITY, EXPANSION, NONSCALING, SHARD]).alias(c"bf.reserve").fast(),
+    Command::Reserve.is(c"pbf.reserve", Allocate, c"Creates an empty Bloom filter or exact set.",
+        &[KEY, RATE, CAPACITY, EXPANSION, NONSCALING, SHARD, EXACT]).alias(c"bf.reserve").fast(),
     Command::Add.is(c"pbf.add", Write, c"Adds an item, creating the filter if it is missing.",
         &[KEY, ITEM]).alias(c"bf.add").fast(),
     Command::MAdd.is(c"pbf.madd", Write, c"Adds items, creating the filter if it is missing.",
@@ -243,7 +244,7 @@ pub const TABLE: &[Spec] = &[
     Command::Load.is(c"pbf.load", Write, c"Adds items in bulk to a filter or to its build.",
         &[KEY, BUILD, SOURCE]),
     Command::Begin.is(c"pbf.begin", Allocate, c"Starts a new generation beside the live one.",
-        &[KEY, WITH_RATE, WITH_CAPACITY, SHARD]).fast(),
+        &[KEY, WITH_RATE, WITH_CAPACITY, SHARD, EXACT]).fast(),
     Command::Commit.is(c"pbf.commit", Write, c"Swaps a build in and enforces it.",
         &[KEY, ID, COUNT, Arg::flag(c"noenforce", c"NOENFORCE").optional()]).fast(),
     Command::Abort.is(c"pbf.abort", Write, c"Drops a build.",

@@ -26,6 +26,8 @@ pub enum Error {
     Rate,
     #[error("ERR NONSCALING cannot go with an EXPANSION other than 0")]
     NonScalingExpansion,
+    #[error("ERR an EXACT set grows with its ids, so it cannot be NONSCALING or have EXPANSION 0")]
+    NonScalingExact,
     #[error("ERR LINES takes at most 16 MiB: send several smaller blobs")]
     BlobTooLarge,
     #[error("ERR the {what} is longer than cacheguard.max-key-length ({max} bytes)")]

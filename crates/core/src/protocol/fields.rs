@@ -10,6 +10,7 @@ pub const ERROR_RATE: &str = "error_rate";
 pub const ABSENT_READS: &str = "absent_reads";
 pub const ITEMS: &str = "items";
 pub const CAPACITY: &str = "capacity";
+pub const EXACT: &str = "exact";
 pub const LAYERS: &str = "layers";
 pub const DELETED: &str = "deleted";
 pub const BYTES: &str = "bytes";

@@ -127,6 +127,7 @@ pub fn stats(stats: &Stats, filter: Option<&Filter>) -> Reply<'static> {
             ("absent_reads", Reply::Integer(stats.absent_reads)),
             ("items", integer(|filter| filter.live.items())),
             ("capacity", integer(|filter| filter.live.capacity())),
+            (super::fields::EXACT, integer(|filter| filter.live.is_exact().into())),
             ("layers", integer(|filter| filter.live.layers() as u64)),
             ("deleted", integer(|filter| filter.live.deleted())),
             ("bytes", integer(Filter::bytes)),

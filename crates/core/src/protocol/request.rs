@@ -3,7 +3,7 @@
 use super::apply::{Apply, shard};
 use super::args::Args;
 use super::{Command, Error};
-use crate::filter::{MAX_CAPACITY, MAX_EXPANSION, Params, Shard};
+use crate::filter::{MAX_CAPACITY, MAX_EXPANSION, Params, Plan, Refusal, Shard};
 use crate::guard::{MAX_TTL_SECONDS, Placeholder, Token};
 
 const MAX_BLOB_BYTES: usize = 16 << 20;
@@ -117,9 +117,15 @@ pub struct Options {
     pub capacity: Option<u64>,
     pub expansion: Option<u16>,
     pub shard: Option<Shard>,
+    pub exact: bool,
 }
 
 impl Options {
+    /// The plan of the kind of filter that was asked for.
+    pub fn plan(self, params: Params, seed: u64) -> Result<Plan, Refusal> {
+        if self.exact { Ok(Plan::exact(params, seed)) } else { Plan::new(params, seed) }
+    }
+
     pub fn or(self, defaults: Params) -> Params {
         Params {
             rate: self.rate.unwrap_or(defaults.rate),
@@ -203,11 +209,14 @@ fn reserve<'a, A: AsRef<[u8]>>(args: &mut Args<'a, A>) -> Result<FilterRequest<'
         if args.eat("NONSCALING") {
             nonscaling = true;
         } else {
-            option(args, &mut options, &["EXPANSION", "SHARD"])?;
+            option(args, &mut options, &["EXPANSION", "SHARD", "EXACT"])?;
         }
     }
     if nonscaling && *options.expansion.get_or_insert(0) != 0 {
         return Err(Error::NonScalingExpansion);
+    }
+    if options.exact && options.expansion == Some(0) {
+        return Err(Error::NonScalingExact);
     }
     Ok(FilterRequest::Reserve(options))
 }
@@ -230,7 +239,7 @@ fn insert<'a, A: AsRef<[u8]>>(args: &mut Args<'a, A>) -> Result<FilterRequest<'a
 fn begin<'a, A: AsRef<[u8]>>(args: &mut Args<'a, A>) -> Result<FilterRequest<'a, A>, Error> {
     let mut options = Options::default();
     while !args.is_empty() {
-        option(args, &mut options, &["CAPACITY", "ERROR", "SHARD"])?;
+        option(args, &mut options, &["CAPACITY", "ERROR", "SHARD", "EXACT"])?;
     }
     Ok(FilterRequest::Begin(options))
 }
@@ -245,6 +254,7 @@ fn option<A: AsRef<[u8]>>(
         Some("CAPACITY") => options.capacity = Some(capacity(args)?),
         Some("ERROR") => options.rate = Some(args.rate()?),
         Some("EXPANSION") => options.expansion = Some(expansion(args)?),
+        Some("EXACT") => options.exact = true,
         Some("SHARD") => options.shard = Some(shard(args)?),
         _ => return Err(args.unexpected()),
     }

@@ -8,6 +8,7 @@ use cacheguard_core::protocol::{Command, Error, FilterRequest, GuardAction, Requ
 const EXAMPLES: &str = "\
 pbf.reserve f 0.001 1000 EXPANSION 4 SHARD 1 3
 pbf.reserve f 1e-15 9223372036854775807 NONSCALING
+pbf.reserve f 0.01 10 EXACT
 pbf.add f a
 pbf.madd f a b
 pbf.insert f CAPACITY 10 ERROR 0.5 EXPANSION 32768 NOCREATE NONSCALING ITEMS a b
@@ -29,6 +30,8 @@ pbf.abort f 7
 pbf.apply f CREATE RESERVED 18446744073709551615 1e-2 2 100 3 1 7 SHARD 0 2
 pbf.apply f BEGIN 5 2.5e-1 0 1 1073741824 64 7
 pbf.apply f GROW BUILD 200 8 2 5
+pbf.apply f BEGIN 5 1e-3 2 EXACT 1000
+pbf.apply f GROW LIVE PAGES 16777216
 pbf.apply f PUT a
 guard.get f a k BLOCK 100
 guard.set f a k 0123456789abcdef0123456789abcdef v EX 315360000
@@ -82,7 +85,7 @@ fn check_request(request: Request<&[u8]>, args: &[&[u8]]) -> Result<(), Error> {
             let params = options.or(Params::DEFAULT);
             assert!(params.rate > 0.0 && params.rate < 1.0 && params.capacity > 0, "{params:?}");
             assert!(options.shard.is_none_or(|shard| shard.index() < shard.count()));
-            assert!(Plan::new(params, 0)?.is_valid(), "a replica would refuse {params:?}");
+            assert!(options.plan(params, 0)?.is_valid(), "a replica would refuse {params:?}");
         }
         Request::Filter(FilterRequest::Apply(outcome)) => {
             let again = [vec![args[0].to_vec()], outcome.to_args()].concat();

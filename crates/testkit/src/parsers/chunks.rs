@@ -12,28 +12,36 @@ use cacheguard_core::protocol::reply;
 /// The most that a generation may take here.
 pub const CAP_BYTES: u64 = 1 << 15;
 
-pub struct Capped;
+const CAPPED: UpTo = UpTo(CAP_BYTES);
 
-impl Room for Capped {
+struct UpTo(u64);
+
+impl Room for UpTo {
     fn admit(&self, held_bytes: u64, more_bytes: u64) -> Result<(), Refusal> {
-        if held_bytes + more_bytes <= CAP_BYTES { Ok(()) } else { Err(Refusal::TooLarge) }
+        if held_bytes + more_bytes <= self.0 { Ok(()) } else { Err(Refusal::TooLarge) }
     }
 }
 
-/// Filters with and without growth, deletions, a build, a shard and settings.
+/// Filters with and without growth, deletions, a build, a shard and settings, and exact
+/// sets with ids that fit and ids that spill.
 pub fn samples() -> Vec<Guarded> {
     let sample = |traits: u64| {
         let has = |bit: u64| traits >> bit & 1 == 1;
         let generation = |seed| {
             let params = Params { rate: 0.01, capacity: 8, expansion: if has(0) { 2 } else { 0 } };
-            Generation::new(Plan::new(params, seed).expect("a plan"), &Capped).expect("room")
+            let plan = if has(4) { Ok(Plan::exact(params, seed)) } else { Plan::new(params, seed) };
+            Generation::new(plan.expect("a plan"), &CAPPED).expect("room")
         };
         let shard = Shard::new(1, 3).filter(|_| has(1));
         let mut filter = Filter::new(generation(traits), shard, Creation::Reserved);
         if has(2) {
             filter.begin(generation(!traits), Origin::Client);
         }
-        filter.add(b"abcdefghijklmnopqrstuvwxyz".chunks(1), WhenFull::Overfill, &Capped, |_| {});
+        filter.add(b"abcdefghijklmnopqrstuvwxyz".chunks(1), WhenFull::Overfill, &CAPPED, |_| {});
+        if has(4) {
+            filter.add([&b"7"[..]].into_iter(), WhenFull::Overfill, &CAPPED, |_| {});
+            filter.add([&b"70000"[..]].into_iter(), WhenFull::Overfill, &UpTo(0), |_| {});
+        }
         filter.live.delete(b"abc".chunks(1).filter(|_| has(3)), u64::MAX);
         filter.enforce_by_force(Origin::Client);
         let mut guarded = Guarded::new(filter);
@@ -43,7 +51,7 @@ pub fn samples() -> Vec<Guarded> {
         guarded.set_settings(settings.expect("valid settings"));
         guarded
     };
-    (0..16).map(sample).collect()
+    (0..16).chain([16, 29, 31]).map(sample).collect()
 }
 
 pub fn seeds() -> Vec<Vec<u8>> {
@@ -90,8 +98,10 @@ pub fn check(mut input: &[u8]) -> bool {
 }
 
 pub fn start(first: &[u8]) -> Result<Restore, Damage> {
-    let restore = Restore::start(Chunk::parse(first)?, &Capped)?;
-    assert!(restore.layout().generations().all(|generation| generation.line_bytes() <= CAP_BYTES));
+    let restore = Restore::start(Chunk::parse(first)?, &CAPPED)?;
+    assert!(
+        restore.layout().generations().all(|generation| generation.granted_bytes() <= CAP_BYTES)
+    );
     Ok(restore)
 }
 
@@ -120,7 +130,7 @@ pub fn exercise(mut guarded: Guarded) {
     assert_ne!(guarded.filter.trust().state(false), State::Enforcing);
     let items = b"0123456789".chunks(1);
     guarded.filter.live.delete(items.clone().take(3), u64::MAX);
-    guarded.filter.add(items.clone(), WhenFull::Overfill, &Capped, |_| {});
+    guarded.filter.add(items.clone(), WhenFull::Overfill, &CAPPED, |_| {});
 
     let stats = Node::new(0).gate(Some(&mut guarded)).stats(1000, 0);
     reply::stats(&stats, Some(&guarded.filter));

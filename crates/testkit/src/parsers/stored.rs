@@ -22,7 +22,19 @@ pub fn check(header: &[u8]) -> bool {
     assert!(dropped.first().is_none_or(|&tag| tag >= 128), "only optional sections are dropped");
 
     let len: u64 = restore.layout().generations().map(Generation::line_bytes).sum();
-    let lines = forge::chunk(header, 1, forge::END, &vec![0x11; len as usize]);
-    assert_eq!(Chunk::parse(&lines).and_then(|lines| restore.push(lines)), Ok(Progress::Complete));
+    let mut push = |from, to, payload: &[u8]| {
+        Chunk::parse(&forge::chunk(header, from, to, payload)).and_then(|chunk| restore.push(chunk))
+    };
+    if len > 0 {
+        assert_eq!(push(1, forge::END, &vec![0x11; len as usize]), Ok(Progress::Complete));
+    } else {
+        // Only exact sets have no lines: the deletions and each set's pages are left empty.
+        let mut parts = (0..3).map(|part| 1 + (part << 24));
+        let is_complete = |from| {
+            push(from, forge::END, &[]).or_else(|_| push(from, from + (1 << 24), &[]))
+                == Ok(Progress::Complete)
+        };
+        assert!(parts.any(is_complete));
+    }
     Guarded::restored(restore).map(chunks::exercise).is_ok()
 }

@@ -1,13 +1,19 @@
 //! Writing chunks.
 
-use super::{
-    Chunk, END, GuardSections, PAYLOAD_BYTES, POSITION_BITS, PREFIX_SHIFT, VERSION, end_of_lines,
-    find_line, header,
+use super::chunk::{Chunk, VERSION};
+use super::header::{self, GuardSections};
+use super::positions::{
+    END, POSITION_BITS, PREFIX_SHIFT, Part, end_of_lines, find_line, part_at, stamp,
 };
+use crate::filter::exact::PAGE_BYTES;
+use crate::filter::filter::Filter;
+use crate::filter::generation::Generation;
 use crate::filter::hash::Hash;
-use crate::filter::sizing::LINE_BYTES;
-use crate::filter::{Doubt, Filter};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use crate::filter::lines::LINE_BYTES;
+use crate::filter::trust::Doubt;
+
+/// Chunks are small, so that neither saving nor loading needs a second copy or holds the server.
+const PAYLOAD_BYTES: usize = 1 << 20;
 
 /// The cursor is not from a dump of this filter as it is now: the filter has grown, a rebuild has
 /// begun or ended, or a deleted item has been added again.
@@ -53,11 +59,15 @@ impl<'a> Dump<'a> {
     }
 
     fn chunk_at(&self, from: u64) -> Option<(u64, Vec<u8>)> {
-        let (payload, to) = match from.checked_sub(end_of_lines(self.filter)) {
+        let (payload, to) = match part_at(self.filter, from) {
             _ if from >= self.limit => return None,
             _ if from == 0 => (header::write(self.filter, self.doubt, &self.guard), 1),
-            None => self.lines(from),
-            Some(prefix) => self.deletions(prefix),
+            (Part::Lines, end) => self.lines(from, end),
+            (Part::Deletions, end) => self.deletions(from - end_of_lines(self.filter), end),
+            (Part::Pages { generation, index }, end) => {
+                let (payload, count) = self.pages(generation, index);
+                (payload, count.map_or(end, |count| from + count))
+            }
         };
         let chunk = Chunk {
             version: VERSION,
@@ -69,8 +79,7 @@ impl<'a> Dump<'a> {
         Some((self.cursor(chunk.to), chunk.to_bytes()))
     }
 
-    fn lines(&self, from: u64) -> (Vec<u8>, u64) {
-        let end = end_of_lines(self.filter);
+    fn lines(&self, from: u64, end: u64) -> (Vec<u8>, u64) {
         let to = end.min(self.limit).min(from + PAYLOAD_BYTES as u64 / LINE_BYTES);
         let mut payload = Vec::with_capacity(((to - from) * LINE_BYTES / 8) as usize);
         let mut position = from;
@@ -82,17 +91,13 @@ impl<'a> Dump<'a> {
             payload.extend(run.as_flattened().iter().map(|word| word.get().to_le_bytes()));
             position += run.len() as u64;
         }
-        (
-            payload.into_flattened(),
-            if to == end && self.filter.live.deleted() == 0 && self.limit == END {
-                END
-            } else {
-                to
-            },
-        )
+        let has_more =
+            self.filter.live.deleted() > 0 || self.filter.generations().any(Generation::is_exact);
+        let is_last = to == end && self.limit == END && !has_more;
+        (payload.into_flattened(), if is_last { END } else { to })
     }
 
-    fn deletions(&self, first_prefix: u64) -> (Vec<u8>, u64) {
+    fn deletions(&self, first_prefix: u64, end: u64) -> (Vec<u8>, u64) {
         let mut payload = Vec::new();
         let start = u128::from(first_prefix).checked_mul(1 << PREFIX_SHIFT);
         let hashes = self.filter.live.deleted.as_ref().zip(start);
@@ -106,13 +111,19 @@ impl<'a> Dump<'a> {
             }
             payload.extend(hash.0.to_le_bytes());
         }
-        (payload, END)
+        (payload, end)
     }
-}
 
-pub(super) fn stamp(filter: &Filter) -> u64 {
-    filter.generations().fold(0, |stamp, generation| {
-        let words = [generation.seed, generation.layers() as u64].map(u64::to_le_bytes);
-        xxh3_64_with_seed(words.as_flattened(), stamp)
-    })
+    /// Some pages from `index` on, and if others follow, how many these are.
+    fn pages(&self, generation: usize, index: usize) -> (Vec<u8>, Option<u64>) {
+        const MOST: usize = PAYLOAD_BYTES / PAGE_BYTES as usize;
+        let ids = self.filter.generations().nth(generation).and_then(|it| it.ids.as_ref());
+        let pages = ids.and_then(|ids| ids.pages().get_range(index..)).unwrap_or_default();
+        let mut words = Vec::new();
+        for (number, page) in pages.iter().take(MOST) {
+            words.push(number.to_le_bytes());
+            words.extend(page.data.iter().map(|word| word.to_le_bytes()));
+        }
+        (words.into_flattened(), (pages.len() > MOST).then_some(MOST as u64))
+    }
 }

@@ -1,13 +1,21 @@
-//! The first chunk's payload: everything about a filter but its lines and deletions.
+//! The first chunk's payload: everything about a filter but its lines, deletions and pages.
 
-use super::{Damage, Reader};
+use super::chunk::{Damage, Reader};
+use crate::filter::build::Build;
+use crate::filter::exact::IdSet;
+use crate::filter::filter::Filter;
+use crate::filter::generation::{Generation, MAX_PAGES};
 use crate::filter::lines::Lines;
-use crate::filter::{Build, Doubt, Filter, Generation, Plan, Shape, Shard, Trust, Unlimited};
+use crate::filter::room::Unlimited;
+use crate::filter::shard::Shard;
+use crate::filter::sizing::Shape;
+use crate::filter::trust::{Doubt, Trust};
 
 const BLOCKED_BLOOM: u8 = 0;
 
 const SETTINGS: u8 = 1;
 const FOLLOWER: u8 = 2;
+const EXACT_SETS: u8 = 3;
 /// A section with this tag or a higher one may be dropped.
 const FIRST_OPTIONAL: u8 = 128;
 
@@ -39,7 +47,10 @@ pub fn write(filter: &Filter, doubt: Option<Doubt>, guard: &GuardSections) -> Ve
             out.extend(layer.items.to_le_bytes());
         }
     }
-    for (tag, bytes) in [(SETTINGS, &guard.settings), (FOLLOWER, &guard.follower)] {
+    let exact_sets = write_exact_sets(filter);
+    for (tag, bytes) in
+        [(SETTINGS, &guard.settings), (FOLLOWER, &guard.follower), (EXACT_SETS, &exact_sets)]
+    {
         if !bytes.is_empty() {
             out.push(tag);
             out.extend((bytes.len() as u32).to_le_bytes());
@@ -47,6 +58,21 @@ pub fn write(filter: &Filter, doubt: Option<Doubt>, guard: &GuardSections) -> Ve
         }
     }
     out
+}
+
+fn write_exact_sets(filter: &Filter) -> Vec<u8> {
+    let mut out = Vec::new();
+    for generation in filter.generations() {
+        out.push(generation.is_exact().into());
+        if let Some(ids) = &generation.ids {
+            out.extend(ids.capacity.to_le_bytes());
+            out.extend(ids.max_pages.to_le_bytes());
+            out.push(ids.spilled.is_some().into());
+            let ends = ids.spilled.iter().flat_map(|pages| [pages.start(), pages.end()]);
+            out.extend(ends.flat_map(|end| end.to_le_bytes()));
+        }
+    }
+    if filter.generations().any(Generation::is_exact) { out } else { Vec::new() }
 }
 
 /// The filter, with none of its lines allocated.
@@ -68,19 +94,26 @@ pub fn read(version: u8, payload: &[u8]) -> Result<(Filter, GuardSections), Dama
     let [generations @ 1..=2] = reader.take()? else { return Err(Damage::Malformed) };
     let live = read_generation(&mut reader)?;
     let build = (generations == 2).then(|| read_generation(&mut reader)).transpose()?;
-    let filter = Filter {
+    let mut filter = Filter {
         live,
         build: build.map(|generation| Box::new(Build::new(generation))),
         shard,
         trust: Trust { enforced: enforced == 1, doubt },
         sized: sized == 1,
     };
-    let mut guard = GuardSections::default();
-    if version == 1 {
-        guard.settings = reader.0.into();
-        return Ok((filter, guard));
+    let guard = match version {
+        1 => GuardSections { settings: reader.0.into(), ..GuardSections::default() },
+        _ => read_sections(reader, &mut filter)?,
+    };
+    let is_valid = |it: &Generation| (it.is_exact() || it.layers() > 0) && it.plan().is_valid();
+    if !filter.generations().all(is_valid) {
+        return Err(Damage::Malformed);
     }
-    let mut last_tag = 0;
+    Ok((filter, guard))
+}
+
+fn read_sections(mut reader: Reader, filter: &mut Filter) -> Result<GuardSections, Damage> {
+    let (mut guard, mut last_tag) = (GuardSections::default(), 0);
     while let Ok([tag]) = reader.take() {
         let len = reader.u32()?;
         let bytes = reader.bytes(len as usize)?;
@@ -88,32 +121,47 @@ pub fn read(version: u8, payload: &[u8]) -> Result<(Filter, GuardSections), Dama
             _ if tag <= last_tag || bytes.is_empty() => return Err(Damage::Malformed),
             SETTINGS => guard.settings = bytes.into(),
             FOLLOWER => guard.follower = bytes.into(),
+            EXACT_SETS => read_exact_sets(Reader(bytes), filter)?,
             FIRST_OPTIONAL.. => {}
             _ => return Err(Damage::UnknownSection(tag)),
         }
         last_tag = tag;
     }
-    Ok((filter, guard))
+    Ok(guard)
+}
+
+fn read_exact_sets(mut reader: Reader, filter: &mut Filter) -> Result<(), Damage> {
+    for generation in filter.generations_mut() {
+        if reader.flag()? {
+            let mut ids = IdSet::new(reader.u64()?, generation.seed);
+            ids.max_pages = reader.u32()?;
+            ids.spilled = if reader.flag()? { Some(reader.u64()?..=reader.u64()?) } else { None };
+            if ids.max_pages > MAX_PAGES || ids.spilled.as_ref().is_some_and(|it| it.is_empty()) {
+                return Err(Damage::Malformed);
+            }
+            generation.ids = Some(Box::new(ids));
+        }
+    }
+    let is_canonical = reader.0.is_empty() && filter.generations().any(Generation::is_exact);
+    is_canonical.then_some(()).ok_or(Damage::Malformed)
 }
 
 fn read_generation(reader: &mut Reader) -> Result<Generation, Damage> {
     let (seed, rate) = (reader.u64()?, f64::from_bits(reader.u64()?));
     let (expansion, layers) = (reader.u16()?, reader.u16()?);
-    let mut generation = None;
+    let mut generation = Generation::empty(seed, rate, expansion);
     for number in 0..usize::from(layers) {
         let [BLOCKED_BLOOM] = reader.take()? else { return Err(Damage::Malformed) };
         let (capacity, lines) = (reader.u64()?, reader.u32()?);
         let [probes, bits] = reader.take()?;
         let shape = Shape { capacity, lines, probes, bits };
-        let plan = Plan { seed, rate, expansion, first: shape };
-        if !plan.is_valid() {
+        if !shape.is_valid() {
             return Err(Damage::Malformed);
         }
-        let generation = generation.get_or_insert_with(|| Generation::without_layers(plan));
         generation
             .push_layer_with(shape, &Unlimited, Lines::unallocated)
             .map_err(Damage::Refused)?;
         generation.layers[number].items = reader.u64()?;
     }
-    generation.ok_or(Damage::Malformed)
+    Ok(generation)
 }

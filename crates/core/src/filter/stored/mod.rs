@@ -10,6 +10,8 @@
 //! 0           the header
 //! 1 + i       line i, counting through the live layers and then the build's: 64 bytes, low bit first
 //! 1 + n + p   after all n lines, the deleted hashes whose top 24 bits are p: u128 each, ascending
+//! m + i       with m = 1 + n + 2^24, page i of an exact set, in the order of their making: its
+//!             number u64, then 4096 bytes, low bit first. A second exact set starts 2^24 later
 //! 2^33 - 1    the end
 //!
 //! header      enforced u8, sized u8, doubt u8, shard index u16, shard count u16 (0: no shards),
@@ -21,6 +23,8 @@
 //! tag         section
 //! 1           the guard's settings
 //! 2           the follower's state
+//! 3           for each generation, exact u8, and if 1: capacity u64, max pages u32, spilled u8,
+//!             and if 1: the first and last spilled page u64
 //! ```
 //!
 //! The stamp names the generations and their layers, so chunks of different filters do not mix.
@@ -32,130 +36,16 @@
 //! Version 1 had no sections: its header ends with the settings. Its other chunks are those of
 //! version 2, so a restore that one release began can be saved and finished by the next.
 //!
-//! Bits are only ever set, so chunks read while adds arrive still hold every item that was there
-//! at the start.
+//! Lines only gain bits and pages keep their positions, so chunks read while changes arrive still
+//! hold every item that was there throughout.
 
+mod chunk;
 mod dump;
 mod header;
+mod positions;
 mod restore;
 
+pub use chunk::{Chunk, Damage, VERSION};
 pub use dump::{Dump, DumpChanged};
 pub use header::GuardSections;
 pub use restore::{Progress, Restore};
-
-use super::Refusal;
-
-/// The version that is written. Every one from 1 on is read.
-pub const VERSION: u8 = 2;
-
-const END: u64 = (1 << POSITION_BITS) - 1;
-const POSITION_BITS: u32 = 33;
-const PREFIX_SHIFT: u32 = 128 - 24;
-/// Chunks are small, so that neither saving nor loading needs a second copy or holds the server.
-const PAYLOAD_BYTES: usize = 1 << 20;
-
-/// Why bytes cannot be restored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Damage {
-    Checksum,
-    Version(u8),
-    /// A later release wrote a section with this tag, and the filter is not right without it.
-    UnknownSection(u8),
-    /// The checksum is right, but no release wrote this.
-    Malformed,
-    /// The chunk is not the next of this dump.
-    OutOfOrder,
-    Refused(Refusal),
-}
-
-/// One chunk whose checksum is right.
-#[derive(Clone, Copy)]
-pub struct Chunk<'a> {
-    version: u8,
-    stamp: u64,
-    from: u64,
-    to: u64,
-    payload: &'a [u8],
-}
-
-impl<'a> Chunk<'a> {
-    pub fn parse(bytes: &'a [u8]) -> Result<Self, Damage> {
-        let (body, checksum) = bytes.split_last_chunk().ok_or(Damage::Checksum)?;
-        if body.is_empty() || crc32fast::hash(body) != u32::from_le_bytes(*checksum) {
-            return Err(Damage::Checksum);
-        }
-        let mut reader = Reader(body);
-        let [version] = reader.take()?;
-        if !(1..=VERSION).contains(&version) {
-            return Err(Damage::Version(version));
-        }
-        let (stamp, from, to) = (reader.u64()?, reader.u64()?, reader.u64()?);
-        if from >= to || to > END {
-            return Err(Damage::Malformed);
-        }
-        Ok(Self { version, stamp, from, to, payload: reader.0 })
-    }
-
-    pub fn is_first(&self) -> bool {
-        self.from == 0
-    }
-
-    /// Whether `cursor` is the one that came with this chunk.
-    pub fn goes_with(&self, cursor: u64) -> bool {
-        cursor & END == self.to
-    }
-
-    fn to_bytes(self) -> Vec<u8> {
-        let [stamp, from, to] = [self.stamp, self.from, self.to].map(u64::to_le_bytes);
-        let mut bytes = [&[self.version][..], &stamp, &from, &to, self.payload, &[0; 4]].concat();
-        let (body, checksum) = bytes.split_last_chunk_mut().expect("the bytes end with a checksum");
-        *checksum = crc32fast::hash(body).to_le_bytes();
-        bytes
-    }
-}
-
-struct Reader<'a>(&'a [u8]);
-
-impl<'a> Reader<'a> {
-    fn bytes(&mut self, len: usize) -> Result<&'a [u8], Damage> {
-        self.0.split_off(..len).ok_or(Damage::Malformed)
-    }
-
-    fn take<const N: usize>(&mut self) -> Result<[u8; N], Damage> {
-        let (bytes, rest) = self.0.split_first_chunk().ok_or(Damage::Malformed)?;
-        self.0 = rest;
-        Ok(*bytes)
-    }
-
-    fn u16(&mut self) -> Result<u16, Damage> {
-        self.take().map(u16::from_le_bytes)
-    }
-
-    fn u32(&mut self) -> Result<u32, Damage> {
-        self.take().map(u32::from_le_bytes)
-    }
-
-    fn u64(&mut self) -> Result<u64, Damage> {
-        self.take().map(u64::from_le_bytes)
-    }
-}
-
-/// Finds the layer that holds line `index` of the whole filter, and the line's index there.
-fn find_line<L: std::borrow::Borrow<super::layer::Layer>>(
-    layers: impl Iterator<Item = L>,
-    mut index: u64,
-) -> Option<(L, u32)> {
-    for layer in layers {
-        match index.checked_sub(layer.borrow().shape().lines.into()) {
-            Some(beyond) => index = beyond,
-            None => return Some((layer, index as u32)),
-        }
-    }
-    None
-}
-
-/// The position after the last line.
-fn end_of_lines(filter: &super::Filter) -> u64 {
-    let bytes: u64 = filter.generations().map(super::Generation::line_bytes).sum();
-    1 + bytes / super::sizing::LINE_BYTES
-}

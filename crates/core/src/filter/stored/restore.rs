@@ -1,13 +1,17 @@
 //! Reading chunks. Memory is asked for at the header, but each segment is taken only when its
 //! lines begin to arrive.
 
-use super::{
-    Chunk, Damage, Dump, END, GuardSections, PREFIX_SHIFT, dump, end_of_lines, find_line, header,
-};
+use super::chunk::{Chunk, Damage};
+use super::dump::Dump;
+use super::header::{self, GuardSections};
+use super::positions::{END, PREFIX_SHIFT, Part, end_of_lines, find_line, part_at, stamp};
+use crate::filter::exact::{PAGE_BYTES, PAGE_IDS, Page};
+use crate::filter::filter::Filter;
 use crate::filter::hash::Hash;
-use crate::filter::lines::MAX_SEGMENT_BYTES;
-use crate::filter::sizing::LINE_BYTES;
-use crate::filter::{Doubt, Filter, Room};
+use crate::filter::lines::{LINE_BYTES, MAX_SEGMENT_BYTES};
+use crate::filter::room::Room;
+use crate::filter::trust::Doubt;
+use std::collections::BTreeSet;
 
 /// A filter whose chunks are still arriving. It answers nothing.
 #[derive(Clone)]
@@ -30,11 +34,11 @@ impl Restore {
             return Err(Damage::OutOfOrder);
         }
         let (filter, guard) = header::read(first.version, first.payload)?;
-        if first.to != 1 || first.stamp != dump::stamp(&filter) {
+        if first.to != 1 || first.stamp != stamp(&filter) {
             return Err(Damage::Malformed);
         }
         for generation in filter.generations() {
-            room.admit(0, generation.line_bytes()).map_err(Damage::Refused)?;
+            room.admit(0, generation.granted_bytes()).map_err(Damage::Refused)?;
         }
         Ok(Self { filter, guard, position: first.to })
     }
@@ -55,14 +59,14 @@ impl Restore {
 
     /// Takes the next chunk, or changes nothing.
     pub fn push(&mut self, chunk: Chunk) -> Result<Progress, Damage> {
-        if chunk.from != self.position || chunk.stamp != dump::stamp(&self.filter) {
+        if chunk.from != self.position || chunk.stamp != stamp(&self.filter) {
             return Err(Damage::OutOfOrder);
         }
-        let end = end_of_lines(&self.filter);
-        if chunk.from < end {
-            self.push_lines(chunk, end)?;
-        } else {
-            self.push_deletions(chunk, end)?;
+        match part_at(&self.filter, chunk.from) {
+            (Part::Lines, end) => self.push_lines(chunk, end)?,
+            (_, end) if chunk.to > end => return Err(Damage::Malformed),
+            (Part::Deletions, _) => self.push_deletions(chunk, end_of_lines(&self.filter))?,
+            (Part::Pages { generation, index }, _) => self.push_pages(chunk, generation, index)?,
         }
         self.position = chunk.to;
         Ok(if chunk.to == END { Progress::Complete } else { Progress::More })
@@ -75,9 +79,7 @@ impl Restore {
         }
         let mut position = chunk.from;
         while position < to {
-            let Filter { live, build, .. } = &mut self.filter;
-            let build = build.iter_mut().flat_map(|build| &mut build.generation.layers);
-            let layers = live.layers.iter_mut().chain(build);
+            let layers = self.filter.generations_mut().flat_map(|it| &mut it.layers);
             let (layer, index) = find_line(layers, position - 1).expect("a line before the end");
             let run = layer.run_mut(index);
             let source = &chunk.payload[((position - chunk.from) * LINE_BYTES) as usize..];
@@ -98,6 +100,30 @@ impl Restore {
             return Err(Damage::Malformed);
         }
         hashes.for_each(|hash| _ = self.filter.live.deleted.get_or_insert_default().insert(hash));
+        Ok(())
+    }
+
+    /// Pages past those that the header allows were made during the dump, and are left out.
+    fn push_pages(&mut self, chunk: Chunk, generation: usize, index: usize) -> Result<(), Damage> {
+        let generation = self.filter.generations_mut().nth(generation);
+        let ids = generation.and_then(|it| it.ids.as_mut()).expect("only an exact set has pages");
+        let (entries, []) = chunk.payload.as_chunks::<{ 8 + PAGE_BYTES as usize }>() else {
+            return Err(Damage::Malformed);
+        };
+        let word = |entry: &[u8], place: usize| u64::from_le_bytes(entry.as_chunks().0[place]);
+        let mut numbers = BTreeSet::new();
+        let is_new = |number| {
+            number <= u64::MAX / PAGE_IDS && !ids.has_page(number) && numbers.insert(number)
+        };
+        if !entries.iter().map(|entry| word(entry, 0)).all(is_new)
+            || entries.len() as u64 > chunk.to - chunk.from
+            || (index != ids.pages().len() && !ids.is_full())
+        {
+            return Err(Damage::Malformed);
+        }
+        for entry in entries.iter().take(ids.max_pages as usize - ids.pages().len()) {
+            ids.push_page(word(entry, 0), Page::new(std::array::from_fn(|at| word(entry, 1 + at))));
+        }
         Ok(())
     }
 

@@ -4,10 +4,10 @@
 //! present one is most likely in the newest layer. Items go through the probes in groups, and the
 //! groups take turns, so that one's lines are on their way while the others' are tested.
 
-use super::cpu::Cpu;
-use super::hash::{Hash, hash_next};
-use super::layer::Layer;
-use super::lines::Line;
+use crate::filter::cpu::Cpu;
+use crate::filter::hash::{Hash, hash_next};
+use crate::filter::layer::Layer;
+use crate::filter::lines::Line;
 use std::ops::ControlFlow;
 
 /// A group's prefetches are one burst; `stream` says what limits it.
@@ -20,7 +20,7 @@ const FEW: usize = 4;
 /// Whether some layer may contain one item.
 #[inline(always)]
 pub fn one(cpu: impl Cpu, layers: &[Layer], hash: Hash) -> bool {
-    foresee(layers, hash);
+    prefetch(layers, hash);
     for layer in layers.iter().rev() {
         if layer.may_contain(cpu, hash) {
             return true;
@@ -31,7 +31,7 @@ pub fn one(cpu: impl Cpu, layers: &[Layer], hash: Hash) -> bool {
 
 /// Fetches the lines that an item is likely to need, so that its own misses overlap.
 #[inline(always)]
-pub fn foresee(layers: &[Layer], hash: Hash) {
+pub fn prefetch(layers: &[Layer], hash: Hash) {
     if let Some((newest, older)) = layers.split_last() {
         newest.fetch(hash);
         older.iter().for_each(|layer| _ = layer.probe(0).fetch(hash));
@@ -63,7 +63,7 @@ pub fn many<'a>(
             group.begin(layers);
             start(group.hashes());
             if next == 0 && group.len <= FEW {
-                group.hashes().iter().for_each(|&hash| foresee(layers, hash));
+                group.hashes().iter().for_each(|&hash| prefetch(layers, hash));
             }
             (next, more) = (next + 1, group.len == GROUP);
         }

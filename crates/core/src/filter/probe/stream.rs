@@ -4,9 +4,9 @@
 //! so misses overlap only within a burst; but a processor drops the prefetches of a burst that
 //! outnumbers its miss buffers.
 
-use super::hash::{Hash, hash_next};
-use super::layer::Layer;
-use super::lines::Line;
+use crate::filter::hash::{Hash, hash_next};
+use crate::filter::layer::Layer;
+use crate::filter::lines::Line;
 use std::ops::ControlFlow;
 
 pub const GROUP: usize = 8;
