@@ -4,12 +4,14 @@ pub mod client;
 pub mod cluster;
 pub mod guard;
 pub mod manual;
+pub mod mysql;
 pub mod parsers;
 pub mod postgres;
 pub mod sentinel;
 pub mod server;
 pub mod service;
 
+pub use self::mysql::{Flavor, MySql};
 pub use self::postgres::Postgres;
 pub use client::{Client, Reply};
 pub use cluster::Cluster;
