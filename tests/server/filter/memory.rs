@@ -25,6 +25,27 @@ fn memory_usage_and_size_agree_with_the_rise_in_used_memory() {
     }
 }
 
+/// Each fault holds the server for a microsecond or two, so this bounds a stall with no clock.
+#[test]
+#[cfg(target_os = "linux")]
+fn the_first_batch_in_a_large_layer_faults_few_pages() {
+    let (server, mut client) = start("");
+    let faults = || {
+        let stat = std::fs::read_to_string(format!("/proc/{0}/task/{0}/stat", server.pid()));
+        let after_name = stat.unwrap().rsplit_once(')').unwrap().1.to_owned();
+        after_name.split_whitespace().nth(7).unwrap().parse::<u64>().unwrap()
+    };
+    client.ok("PBF.RESERVE reserved 0.001 50000000");
+    client.ok("PBF.RESERVE growing 0.001 10000 EXPANSION 4000");
+    client.load("growing", 0..10_000);
+    for key in ["reserved", "growing"] {
+        let before = faults();
+        client.load(key, 10_000..20_000);
+        client.holds(key, 10_000..20_000);
+        assert!(faults() - before < 6000, "{} faults in {key}", faults() - before);
+    }
+}
+
 #[test]
 fn a_placeholder_reports_its_few_bytes() {
     let (_server, mut client) = start("");

@@ -133,8 +133,8 @@ impl Adding<'_> {
     /// `None` is a refusal.
     fn in_layers(&mut self, hash: Hash) -> Option<Added> {
         let is_new = loop {
-            let (full, rest) = self.generation.layers.split_at(self.open);
-            match probe::insert(full, rest.first(), hash) {
+            let (full, rest) = self.generation.layers.split_at_mut(self.open);
+            match probe::insert(full, rest.first_mut(), hash) {
                 Some(is_new) => break is_new,
                 None => self.grow()?,
             }
@@ -242,6 +242,11 @@ impl Adding<'_> {
         items: &mut impl Iterator<Item = &'a [u8]>,
         each: &mut dyn FnMut(&[Added]),
     ) -> ControlFlow<Vec<Hash>> {
+        if self.generation.layers.iter().take(self.open + 1).any(Layer::defers) {
+            let hashes = items.take(ROUND).map(|item| Hash::of(item, self.generation.seed));
+            let some = Some(hashes.collect::<Vec<_>>()).filter(|hashes| !hashes.is_empty());
+            return some.map_or(ControlFlow::Continue(()), ControlFlow::Break);
+        }
         let (room, mut revived) = (self.vacancies(), false);
         let Generation { seed, ref layers, ref mut deleted, .. } = *self.generation;
         let mut inserts = Inserts::new(

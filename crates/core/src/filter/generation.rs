@@ -3,7 +3,7 @@
 use super::deleted::Deleted;
 use super::exact::{IdSet, PAGE_BYTES};
 use super::layer::Layer;
-use super::lines::{Line, Lines};
+use super::lines::Line;
 use super::plan::{Plan, Start};
 use super::room::{Refusal, Room};
 use super::sizing::{MAX_BYTES, MAX_LAYERS, Shape};
@@ -141,14 +141,14 @@ impl Generation {
 
     /// Appends an empty layer.
     pub(super) fn push_layer(&mut self, shape: Shape, room: &dyn Room) -> Result<(), Refusal> {
-        self.push_layer_with(shape, room, Lines::zeroed)
+        self.push_layer_with(shape, room, Layer::new)
     }
 
     pub(super) fn push_layer_with(
         &mut self,
         shape: Shape,
         room: &dyn Room,
-        storage: fn(u32) -> Lines,
+        make: fn(u8, Shape) -> Layer,
     ) -> Result<(), Refusal> {
         if self.expansion == 0 && !self.layers.is_empty() {
             return Err(Refusal::Full);
@@ -160,7 +160,9 @@ impl Generation {
             return Err(Refusal::TooLarge);
         }
         room.admit(self.granted_bytes(), shape.bytes())?;
-        let layer = Layer::new(self.layers.len() as u8, shape, storage(shape.lines));
+        // Probing counts on it that only the newest layer defers.
+        self.layers.iter_mut().for_each(Layer::stop_deferring);
+        let layer = make(self.layers.len() as u8, shape);
         self.layers = std::mem::take(&mut self.layers).into_iter().chain([layer]).collect();
         Ok(())
     }

@@ -3,6 +3,7 @@
 //! All of this is part of the stored format: a change makes stored filters lose their items. The
 //! test vectors below pin it.
 
+use super::lines::Line;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 /// A line has 2^9 bits, and one word has room for seven such positions.
@@ -60,6 +61,11 @@ pub struct Bits {
 }
 
 impl Bits {
+    #[inline(always)]
+    pub fn set(self, line: &Line) {
+        self.positions().for_each(|at| line[at / 64].update(|word| word | 1 << (at % 64)));
+    }
+
     #[inline]
     pub fn positions(self) -> impl Iterator<Item = usize> {
         (0..MAX_BITS_PER_LINE.into())

@@ -1,14 +1,17 @@
 //! One fixed-size blocked Bloom filter: the probing under every command.
 
-use super::cpu::{Cpu, prefetched};
-use super::hash::Hash;
+use super::cpu::{AnyCpu, Cpu, prefetched};
+use super::deferred::{self, Deferred};
+use super::hash::{Bits, Hash};
 use super::lines::{Line, Lines, View};
 use super::sizing::Shape;
+use std::borrow::Cow;
 
 /// The fields of [`Shape`] are spread out here so that `number` fits in its padding.
 #[derive(Clone)]
 pub struct Layer {
     storage: Lines,
+    deferred: Option<Box<Deferred>>,
     pub items: u64,
     capacity: u64,
     lines: u32,
@@ -19,9 +22,31 @@ pub struct Layer {
 }
 
 impl Layer {
-    pub fn new(number: u8, shape: Shape, storage: Lines) -> Self {
-        let Shape { capacity, lines, probes, bits } = shape;
-        Self { storage, items: 0, capacity, lines, probes, bits, number }
+    pub fn new(number: u8, shape: Shape) -> Self {
+        let is_large = shape.lines > deferred::MIN_LINES;
+        let deferred = is_large.then(|| Box::new(Deferred::new(shape.lines, shape.bits)));
+        Self { storage: Lines::zeroed(shape.lines), deferred, ..Self::unallocated(number, shape) }
+    }
+
+    /// A layer whose lines will all be written, through [`Layer::run_mut`].
+    pub fn unallocated(number: u8, Shape { capacity, lines, probes, bits }: Shape) -> Self {
+        let storage = Lines::unallocated(lines);
+        Self { storage, deferred: None, items: 0, capacity, lines, probes, bits, number }
+    }
+
+    /// Whether some of its bits may not be in its lines yet. If so, it must not be probed but by
+    /// [`Layer::may_contain`] and [`Layer::insert_deferred`].
+    #[inline(always)]
+    pub fn defers(&self) -> bool {
+        self.deferred.is_some()
+    }
+
+    pub fn stop_deferring(&mut self) {
+        if let Some(mut deferred) = self.deferred.take() {
+            while !deferred.is_over() {
+                deferred.use_next_region(self.storage.view(self.lines));
+            }
+        }
     }
 
     #[inline]
@@ -34,7 +59,9 @@ impl Layer {
     }
 
     pub fn bytes(&self) -> u64 {
-        size_of::<Self>() as u64 + self.storage.bytes(self.lines)
+        size_of::<Self>() as u64
+            + self.storage.bytes(self.lines)
+            + self.deferred.as_deref().map_or(0, Deferred::bytes)
     }
 
     pub fn blocks(&self) -> impl Iterator<Item = &[Line]> {
@@ -67,12 +94,33 @@ impl Layer {
 
     #[inline(always)]
     pub fn may_contain(&self, cpu: impl Cpu, hash: Hash) -> bool {
+        if let Some(deferred) = &self.deferred {
+            return self.may_contain_deferred(deferred, hash);
+        }
         for probe in self.probes() {
             if !probe.passes(cpu, probe.fetch(hash), hash) {
                 return false;
             }
         }
         true
+    }
+
+    #[inline(never)]
+    fn may_contain_deferred(&self, deferred: &Deferred, hash: Hash) -> bool {
+        let line = |probe: Probe| deferred.read(probe.lines, probe.index(hash));
+        self.probes().all(|probe| probe.passes(AnyCpu, &line(probe), hash))
+    }
+
+    /// [`Layer::insert`] for a layer that defers.
+    #[inline(never)]
+    pub fn insert_deferred(&mut self, hash: Hash) -> bool {
+        let mut deferred = self.deferred.take().expect("the layer defers");
+        let is_new = !self.may_contain_deferred(&deferred, hash);
+        for probe in self.probes().filter(|_| is_new) {
+            deferred.write(probe.lines, probe.index(hash), probe.bits(hash));
+        }
+        self.deferred = Some(deferred).filter(|deferred| !deferred.is_over());
+        is_new
     }
 
     /// Sets an item's bits, and says whether one was clear. The caller counts it.
@@ -85,12 +133,22 @@ impl Layer {
         is_new
     }
 
-    /// Some of the lines from `index` on, for the stored format.
+    /// The lines from `index` to the end of their segment, as they lie in memory.
     pub fn run(&self, index: u32) -> &[Line] {
         self.storage.view(self.lines).run(index)
     }
 
-    /// The same, allocated if they were not.
+    /// At most `len` of those, with every bit that has been set.
+    pub fn read(&self, index: u32, len: usize) -> Cow<'_, [Line]> {
+        let run = self.run(index);
+        let mut lines = Cow::Borrowed(&run[..run.len().min(len)]);
+        if let Some(deferred) = &self.deferred {
+            deferred.complete(index, lines.to_mut());
+        }
+        lines
+    }
+
+    /// Like [`Layer::run`], but allocated if they were not.
     pub fn run_mut(&mut self, index: u32) -> &[Line] {
         self.storage.run_mut(self.lines, index)
     }
@@ -112,27 +170,35 @@ impl<'a> Probe<'a> {
         Self { bits, ..self }
     }
 
+    #[inline(always)]
+    fn index(self, hash: Hash) -> u32 {
+        hash.line(self.layer, self.number, self.lines.len)
+    }
+
+    #[inline(always)]
+    fn bits(self, hash: Hash) -> Bits {
+        hash.bits(self.layer, self.number, self.bits)
+    }
+
     /// The item's line, which it starts to fetch.
     #[inline(always)]
     pub fn fetch(self, hash: Hash) -> &'a Line {
-        prefetched(self.lines.get(hash.line(self.layer, self.number, self.lines.len)))
+        prefetched(self.lines.get(self.index(hash)))
     }
 
     #[inline(always)]
     pub fn passes(self, cpu: impl Cpu, line: &Line, hash: Hash) -> bool {
-        cpu.has_all(line, hash.bits(self.layer, self.number, self.bits))
+        cpu.has_all(line, self.bits(hash))
     }
 
     /// Sets the item's bits in its line. Says whether the item is new, given what its earlier
     /// probes said. A known item writes nothing, and so copies no page during a fork.
     #[inline(always)]
     pub fn set(self, cpu: impl Cpu, line: &Line, hash: Hash, is_new: bool) -> bool {
-        let bits = hash.bits(self.layer, self.number, self.bits);
+        let bits = self.bits(hash);
         let is_new = is_new || !cpu.has_all(line, bits);
         if is_new {
-            bits.positions().for_each(|position| {
-                line[position / 64].update(|word| word | 1 << (position % 64))
-            });
+            bits.set(line);
         }
         is_new
     }

@@ -13,8 +13,8 @@
 //! | File | Job |
 //! |---|---|
 //! | `room`, `trust`, `shard` | Who grants memory, when "no" is evidence, and whose an item is |
-//! | `hash` | Which lines and bits an item has. Part of the stored format |
-//! | `lines`, `cpu`, `sizing`, `layer` | The bits, and how many a capacity and an error rate need |
+//! | `lines`, `hash` | The lines, and which of them and their bits an item has. Part of the stored format |
+//! | `cpu`, `sizing`, `deferred`, `layer` | A layer, and the size that a capacity and an error rate need |
 //! | `probe` | Reading and setting them, with the cache misses overlapped |
 //! | `exact`, `deleted` | The bitmap of ids, and the set of deleted items |
 //! | `plan`, `generation`, `growth` | A generation, and what it grows by |
@@ -30,6 +30,7 @@ mod adding;
 mod batches;
 mod build;
 mod cpu;
+mod deferred;
 mod deleted;
 mod exact;
 #[allow(clippy::module_inception)] // This file only exports, so that none imports from it.

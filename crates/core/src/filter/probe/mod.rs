@@ -35,13 +35,16 @@ pub fn contains_each<'a>(
     each: impl FnMut(Hash, bool),
 ) {
     match layers {
+        [older @ .., newest] if newest.defers() => {
+            with_best_cpu!(|cpu| search_lookups(cpu, older, Some(newest), seed, items, each))
+        }
         [only] if only.shape().probes == 1 => {
             with_best_cpu!(|cpu| stream_lookups::<1>(cpu, only, seed, items, each))
         }
         [only] if only.shape().probes == 2 && only.shape().bytes() <= CACHED_BYTES => {
             with_best_cpu!(|cpu| stream_lookups::<2>(cpu, only, seed, items, each))
         }
-        _ => with_best_cpu!(|cpu| search_lookups(cpu, layers, seed, items, each)),
+        _ => with_best_cpu!(|cpu| search_lookups(cpu, layers, None, seed, items, each)),
     }
 }
 
@@ -78,6 +81,7 @@ fn stream_lookups<'a, const PROBES: usize>(
 fn search_lookups<'a>(
     cpu: impl Cpu,
     layers: &[Layer],
+    deferring: Option<&Layer>,
     seed: u64,
     mut items: impl Iterator<Item = &'a [u8]>,
     mut each: impl FnMut(Hash, bool),
@@ -91,7 +95,10 @@ fn search_lookups<'a>(
         #[inline(always)]
         |hashes, lacking| {
             for (place, &hash) in hashes.iter().enumerate() {
-                each(hash, !lacking.has(place));
+                each(
+                    hash,
+                    !lacking.has(place) || deferring.is_some_and(|it| it.may_contain(cpu, hash)),
+                );
             }
             ControlFlow::Continue(())
         },
@@ -101,13 +108,14 @@ fn search_lookups<'a>(
 /// Sets an item's bits in `open`, unless one of the `full` layers has it, and says whether it was
 /// new. `None` is a new item with no layer to take it.
 #[inline]
-pub fn insert(full: &[Layer], open: Option<&Layer>, hash: Hash) -> Option<bool> {
+pub fn insert(full: &[Layer], open: Option<&mut Layer>, hash: Hash) -> Option<bool> {
     with_best_cpu!(|cpu| {
-        if let Some(open) = open {
+        if let Some(open) = &open {
             open.fetch(hash);
         }
         match open {
             _ if search::one(cpu, full, hash) => Some(false),
+            Some(open) if open.defers() => Some(open.insert_deferred(hash)),
             Some(open) => Some(open.insert(cpu, hash)),
             None => None,
         }
@@ -129,7 +137,7 @@ impl<Done: FnMut(&[Hash], &[bool])> Inserts<Done> {
     }
 
     /// Like [`insert`] for each item, while there is room. Breaks with the items that it has read
-    /// and left.
+    /// and left. No layer may defer.
     #[inline(always)]
     pub fn run<'a>(
         &mut self,

@@ -86,8 +86,7 @@ impl<'a> Dump<'a> {
         while position < to {
             let layers = self.filter.generations().flat_map(|generation| &generation.layers);
             let (layer, index) = find_line(layers, position - 1).expect("a line before the end");
-            let run = layer.run(index);
-            let run = &run[..run.len().min((to - position) as usize)];
+            let run = layer.read(index, (to - position) as usize);
             payload.extend(run.as_flattened().iter().map(|word| word.get().to_le_bytes()));
             position += run.len() as u64;
         }

@@ -5,7 +5,7 @@ use crate::filter::build::Build;
 use crate::filter::exact::IdSet;
 use crate::filter::filter::Filter;
 use crate::filter::generation::{Generation, MAX_PAGES};
-use crate::filter::lines::Lines;
+use crate::filter::layer::Layer;
 use crate::filter::room::Unlimited;
 use crate::filter::shard::Shard;
 use crate::filter::sizing::Shape;
@@ -159,7 +159,7 @@ fn read_generation(reader: &mut Reader) -> Result<Generation, Damage> {
             return Err(Damage::Malformed);
         }
         generation
-            .push_layer_with(shape, &Unlimited, Lines::unallocated)
+            .push_layer_with(shape, &Unlimited, Layer::unallocated)
             .map_err(Damage::Refused)?;
         generation.layers[number].items = reader.u64()?;
     }
