@@ -26,6 +26,17 @@ pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this crate is in crates/")
 }
 
+/// Makes `NAME.crt` and `NAME.key` in a folder, with `more` options for `openssl req`.
+pub fn certificate(folder: &Path, name: &str, more: &str) {
+    let words = format!(
+        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN={name} \
+         -keyout {name}.key -out {name}.crt {more}"
+    );
+    let mut openssl = std::process::Command::new("openssl");
+    let made = openssl.args(words.split_whitespace()).current_dir(folder).output();
+    assert!(made.as_ref().expect("openssl runs").status.success(), "{made:?}");
+}
+
 /// Polls until `probe` gives a value.
 #[track_caller]
 pub fn poll<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {

@@ -62,15 +62,7 @@ fn passwords_are_used_and_never_shown() {
 #[test]
 fn tls_checks_both_certificates() {
     let dir = tempfile::tempdir().unwrap();
-    let openssl = |name: &str, more: &str| {
-        let words = format!(
-            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN={name} \
-             -keyout {name}.key -out {name}.crt {more}"
-        );
-        let made =
-            Command::new("openssl").args(words.split_whitespace()).current_dir(&dir).output();
-        assert!(made.as_ref().expect("openssl runs").status.success(), "{made:?}");
-    };
+    let openssl = |name: &str, more: &str| testkit::certificate(dir.path(), name, more);
     openssl("ca", "");
     openssl("stranger", "");
     openssl(
