@@ -21,6 +21,8 @@ pub struct Config {
     pub redis: Option<String>,
     #[serde(deserialize_with = "url")]
     pub db: DbUrl,
+    /// Names PostgreSQL's slot and publication, which are otherwise named after a filter.
+    pub slot: Option<String>,
     /// At least one, each with a name of its own.
     #[serde(rename = "filter", default)]
     pub filters: Vec<FilterSpec>,
@@ -96,6 +98,10 @@ impl Config {
     pub(super) fn check(&self) -> Result<(), String> {
         if self.filters.is_empty() {
             return Err("there is no [[filter]]".into());
+        }
+        let is_plain = |c: char| matches!(c, 'a'..='z' | '0'..='9' | '_');
+        if self.slot.as_ref().is_some_and(|slot| slot.len() > 50 || !slot.chars().all(is_plain)) {
+            return Err("a slot's name takes up to 50 of a-z, 0-9 and _".into());
         }
         for (index, filter) in self.filters.iter().enumerate() {
             filter.check().map_err(|flaw| format!("filter `{}`: {flaw}", filter.name))?;

@@ -125,6 +125,12 @@ impl Speller {
         matches!(self.steps[..], [Step::Value { spelling: Exact | Raw, padded_to: None, .. }])
     }
 
+    /// The most items that a row has.
+    pub fn most_items(&self) -> u64 {
+        let is_padded = |step: &Step| matches!(step, Step::Value { padded_to: Some(_), .. });
+        1 + u64::from(self.steps.iter().any(is_padded))
+    }
+
     /// Gives a row's items to `take`: none if a value is NULL, and a second one if a `CHAR(n)` is
     /// not full, since drivers differ on whether they strip its padding.
     #[inline]
