@@ -1,5 +1,6 @@
 //! The command line.
 
+use crate::db::args::Tables;
 use clap::{Parser, Subcommand, value_parser};
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -25,9 +26,11 @@ pub struct Args {
 
 #[derive(Subcommand)]
 pub enum Action {
-    /// Replace a filter with the ids that COMMAND prints, under live traffic
+    /// Replace a filter with the ids of a table, or those that COMMAND prints, under live traffic
     #[command(after_help = EXIT_STATUS)]
     Rebuild(Rebuild),
+    /// List the ids of a table that its filter lacks, and fail if there are any
+    Verify(Tables),
     /// Add the ids of a file to the live filter
     Add(Add),
     /// Show a filter's figures and advice
@@ -35,17 +38,20 @@ pub enum Action {
 }
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("database").args(["db", "config"]).conflicts_with("Format"))]
 pub struct Rebuild {
     #[command(flatten)]
-    pub filter: Filter,
-    /// Ids to make room for, over all shards [default: twice what the filter holds]
+    pub tables: Tables,
+    /// Ids to make room for, over all shards [default: twice what the table or filter holds]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    #[arg(conflicts_with = "config")]
     pub capacity: Option<u64>,
     /// False-positive rate, such as 0.001 [default: the filter's own]
-    #[arg(long, value_name = "RATE", value_parser = rate)]
+    #[arg(long, conflicts_with = "config", value_name = "RATE", value_parser = rate)]
     pub error: Option<f64>,
     /// Time for open transactions to end before COMMAND starts
     #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds)]
+    #[arg(conflicts_with = "database")]
     pub grace: Duration,
     /// Leave the new filter warming, so that it refuses nothing
     #[arg(long)]
@@ -57,7 +63,8 @@ pub struct Rebuild {
     #[arg(long)]
     pub force: bool,
     /// The program that prints every id, and its arguments
-    #[arg(last = true, required = true)]
+    #[arg(last = true, required_unless_present = "database")]
+    #[arg(conflicts_with_all = ["database", "table", "item"])]
     pub command: Vec<OsString>,
     #[command(flatten)]
     pub format: Format,
@@ -141,6 +148,19 @@ pub struct Server {
     /// Private key of --cert, as PEM
     #[arg(long, global = true, value_name = "FILE", requires = "cert")]
     pub key: Option<PathBuf>,
+}
+
+impl Server {
+    /// With a config file's address, unless `--url` was given.
+    pub fn or_url(&self, url: &Option<String>) -> Self {
+        Self { url: self.url.clone().or_else(|| url.clone()), ..self.clone() }
+    }
+}
+
+impl From<&Tables> for Filter {
+    fn from(tables: &Tables) -> Self {
+        Self { name: tables.name.clone().unwrap_or_default(), shards: tables.shards.map(u16::from) }
+    }
 }
 
 fn rate(text: &str) -> Result<f64, &'static str> {

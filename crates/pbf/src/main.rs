@@ -1,8 +1,8 @@
 //! `pbf` fills, rebuilds and watches cacheguard's filters. It talks to Redis as any client does.
 //!
 //! Ids flow one way: [`input`] turns bytes into ids, [`loader`] packs them into batches, and
-//! the client takes each batch to the server that holds its filter. [`rebuild`], [`add`] and
-//! [`stats`] are the three commands.
+//! the client takes each batch to the server that holds its filter. [`db`] reads ids from a
+//! database, in place of [`input`].
 
 mod add;
 mod args;
@@ -12,6 +12,7 @@ mod db;
 mod error;
 #[allow(dead_code, unused_imports)]
 mod follow;
+mod from_table;
 mod input;
 mod interrupt;
 mod link;
@@ -22,6 +23,7 @@ mod sample;
 mod stats;
 mod target;
 mod terminal;
+mod verify;
 
 use args::{Action, Args};
 use clap::Parser;
@@ -37,7 +39,7 @@ fn main() -> ExitCode {
             match &args.action {
                 Action::Rebuild(_) => terminal::warn("no filter was replaced: all is wholly old"),
                 Action::Add(_) => terminal::warn("nothing was added"),
-                Action::Stats(_) => {}
+                Action::Stats(_) | Action::Verify(_) => {}
             }
             Status::Failed
         }),
@@ -55,13 +57,16 @@ fn main() -> ExitCode {
 /// for itself what became of the filter.
 fn run(args: &Args) -> Result<Status> {
     interrupt::install()?;
-    let link = &mut link::open(&args.server)?;
+    let server = &args.server;
     match &args.action {
+        Action::Rebuild(args) if args.command.is_empty() => from_table::rebuild(server, args),
         Action::Rebuild(args) => {
-            let target = &mut Target::find(link, &args.filter)?;
+            let link = &mut link::open(server)?;
+            let target = &mut Target::find(link, &(&args.tables).into())?;
             rebuild::replace(link, args, target, &mut command::Printed(args))
         }
-        Action::Add(args) => add::run(link, args),
-        Action::Stats(args) => stats::run(link, args),
+        Action::Verify(args) => verify::run(server, args),
+        Action::Add(args) => add::run(&mut link::open(server)?, args),
+        Action::Stats(args) => stats::run(&mut link::open(server)?, args),
     }
 }

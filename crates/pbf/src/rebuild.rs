@@ -24,9 +24,14 @@ const WORDS: Words = Words {
 
 /// Where a rebuild gets its ids.
 pub trait Source {
-    /// The number of ids to make room for, if the source can tell and the user has not.
-    fn capacity(&mut self) -> Result<Option<u64>> {
-        Ok(None)
+    /// What the source can tell. The user's flags come first.
+    fn size(&mut self) -> Result<Size> {
+        Ok(Size::default())
+    }
+
+    /// For `GUARD.CONFIG`, before any id is loaded.
+    fn settings(&self) -> &[(String, String)] {
+        &[]
     }
 
     /// Waits until the transactions that are open now have ended. Every build has begun.
@@ -43,16 +48,18 @@ pub fn replace(
     target: &mut Target,
     source: &mut dyn Source,
 ) -> Result<Status> {
-    let capacity = if args.capacity.is_some() { args.capacity } else { source.capacity()? };
-    if capacity.is_none() {
+    let told = source.size()?;
+    let size = Size { capacity: args.capacity.or(told.capacity), error: args.error.or(told.error) };
+    if size.capacity.is_none() {
         target.must_exist()?;
     }
 
-    let builds = match Builds::begin(link, target, &Size { capacity, error: args.error }) {
+    let builds = match Builds::begin(link, target, &size) {
         Ok(builds) => builds,
         Err(error) => return Ok(give_up(target, error)),
     };
-    let Filled { sent, ids, time } = match fill(link, args, target, &builds, source) {
+    let expected = told.capacity.map_or(target.items(), |capacity| capacity / 2);
+    let Filled { sent, ids, time } = match fill(link, args, target, &builds, source, expected) {
         Ok(filled) => filled,
         Err(error) => {
             let status = give_up(target, error);
@@ -65,7 +72,8 @@ pub fn replace(
     let status = outcome::report(target, &results, &WORDS);
     if status == Status::Done {
         let summary = format!("Rebuilt {target}: {}; {}", terminal::pace(ids, time), WORDS.done);
-        let takes_default_rate = capacity.is_some() && args.error.or(target.error_rate()).is_none();
+        let takes_default_rate =
+            size.capacity.is_some() && size.error.or(target.error_rate()).is_none();
         stats::conclude(link, target, &summary, takes_default_rate);
     }
     Ok(status)
@@ -91,10 +99,16 @@ fn fill(
     target: &Target,
     builds: &Builds,
     source: &mut dyn Source,
+    expected: u64,
 ) -> Result<Filled> {
+    if let settings @ [_, ..] = source.settings() {
+        target.ask_each::<()>(link, |_, filter| {
+            filter.command("GUARD.CONFIG").arg(settings).clone()
+        })?;
+    }
     source.wait()?;
     let start = Instant::now();
-    let mut loader = builds.loader(link, target.items())?;
+    let mut loader = builds.loader(link, expected)?;
     let ending = source.read(&mut loader)?;
     loader.flush()?;
 

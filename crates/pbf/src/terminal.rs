@@ -54,14 +54,20 @@ fn printable(text: &str) -> String {
     shown
 }
 
-/// The start of a piece of input, in backquotes, with bytes that are not UTF-8 in hexadecimal.
-pub fn excerpt(bytes: &[u8]) -> String {
-    const SHOWN_BYTES: usize = 60;
+/// With bytes that are not UTF-8 in hexadecimal.
+pub fn text(bytes: &[u8]) -> String {
     let mut text = String::new();
-    for chunk in bytes[..bytes.len().min(SHOWN_BYTES)].utf8_chunks() {
+    for chunk in bytes.utf8_chunks() {
         text += chunk.valid();
         text += &chunk.invalid().escape_ascii().to_string();
     }
+    text
+}
+
+/// The start of a piece of input, in backquotes.
+pub fn excerpt(bytes: &[u8]) -> String {
+    const SHOWN_BYTES: usize = 60;
+    let text = text(&bytes[..bytes.len().min(SHOWN_BYTES)]);
     format!("`{text}`{}", if bytes.len() > SHOWN_BYTES { "..." } else { "" })
 }
 

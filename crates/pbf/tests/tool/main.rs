@@ -8,6 +8,7 @@ mod database;
 mod faults;
 mod input;
 mod pbf;
+mod postgres;
 mod proxy;
 mod rebuild;
 mod sentinel;

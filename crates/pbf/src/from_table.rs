@@ -1,0 +1,108 @@
+//! `pbf rebuild --db`: the ids of a table.
+
+use crate::args::{Rebuild, Server};
+use crate::build::Size;
+use crate::db::config::{Config, FilterSpec};
+use crate::db::{self, Database, Items};
+use crate::error::{Error, Result};
+use crate::input::{Ending, Sink};
+use crate::link::{self, Link};
+use crate::loader::Loader;
+use crate::outcome::Status;
+use crate::rebuild::{self, Source};
+use crate::target::Target;
+use crate::{interrupt, terminal};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// So that a table that is still empty does not start with a filter that must grow at once.
+const LEAST_CAPACITY: u64 = 1000;
+
+/// A wait that is longer than this is worth a line in a log.
+const LONG_WAIT: Duration = Duration::from_secs(1);
+
+/// One filter's table.
+pub struct Scanned {
+    database: Arc<dyn Database>,
+    index: usize,
+    pub spec: FilterSpec,
+}
+
+/// Checks every table before anything is changed.
+pub fn open(server: &Server, config: &Config) -> Result<(Link, Vec<Scanned>)> {
+    let database = db::source(config)?;
+    let table = |(index, spec): (usize, &FilterSpec)| {
+        database.check_scan(index)?;
+        Ok(Scanned { database: database.clone(), index, spec: spec.clone() })
+    };
+    let tables = config.filters.iter().enumerate().map(table).collect::<Result<_>>()?;
+    Ok((link::open(&server.or_url(&config.redis))?, tables))
+}
+
+/// One filter after another, so that only one takes twice its memory.
+pub fn rebuild(server: &Server, args: &Rebuild) -> Result<Status> {
+    let (mut link, tables) = open(server, &args.tables.config(|_| ())?)?;
+    let mut statuses = Vec::new();
+    for mut table in tables {
+        let replaced = interrupt::check().and_then(|()| table.target(&mut link));
+        let replaced = replaced
+            .and_then(|mut target| rebuild::replace(&mut link, args, &mut target, &mut table));
+        statuses.push(replaced.unwrap_or_else(|error| {
+            terminal::warn(error);
+            terminal::warn(format!("{} is wholly old", table.spec.name));
+            Status::Failed
+        }));
+    }
+    Ok(match statuses[0] {
+        _ if statuses.contains(&Status::Unknown) => Status::Unknown,
+        first if statuses.iter().all(|status| *status == first) => first,
+        _ => Status::Mixed,
+    })
+}
+
+impl Scanned {
+    pub fn target(&self, link: &mut Link) -> Result<Target> {
+        let (name, shards) = (self.spec.name.clone().into(), self.spec.shards.map(u16::from));
+        Target::find(link, &crate::args::Filter { name, shards })
+    }
+
+    pub fn each_item(&self, take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        self.database.scan(self.index, &mut Items(take))
+    }
+}
+
+impl Source for Scanned {
+    fn size(&mut self) -> Result<Size> {
+        let capacity = (2 * self.database.size(self.index)?.items).max(LEAST_CAPACITY);
+        Ok(Size { capacity: Some(capacity), error: self.spec.error })
+    }
+
+    fn settings(&self) -> &[(String, String)] {
+        &self.spec.settings
+    }
+
+    fn wait(&mut self) -> Result<()> {
+        let (start, mut told) = (Instant::now(), String::new());
+        self.database.wait_for_writers(&mut |whom| {
+            if whom != told && start.elapsed() > LONG_WAIT {
+                terminal::warn(format!("waiting for {whom} to end"));
+                told = whom.into();
+            }
+            interrupt::check()
+        })
+    }
+
+    fn read(&mut self, loader: &mut Loader) -> Result<Ending> {
+        self.each_item(|item| {
+            loader.push(item).map_err(|error| match error {
+                Error::Rule(_) => Error::new(format!(
+                    "{} in {} {error}",
+                    terminal::excerpt(item),
+                    self.spec.table
+                )),
+                other => other,
+            })
+        })?;
+        Ok(Ending::Newline)
+    }
+}
