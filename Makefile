@@ -16,6 +16,7 @@ module:
 tool:
 	cargo build --locked --release --package cacheguard-pbf
 
+include clients/clients.mk
 include examples/examples.mk
 include tests/faults.mk
 
@@ -28,7 +29,7 @@ DIST = cacheguard-$(shell cargo pkgid --package cacheguard-module | sed 's/.*[\#
 
 dist: all
 	rm -rf target/dist && mkdir -p target/dist/$(DIST)
-	git ls-files '*.md' LICENSE Dockerfile docs examples crates/bench crates/client | tar -cf - -T - | tar -xf - -C target/dist/$(DIST)
+	git ls-files '*.md' LICENSE Dockerfile docs examples clients crates/bench crates/client | tar -cf - -T - | tar -xf - -C target/dist/$(DIST)
 	cp "$(MODULE)" target/release/pbf examples/cacheguard.conf target/dist/$(DIST)
 	tar -czf target/dist/$(DIST).tar.gz -C target/dist $(DIST)
 
@@ -68,7 +69,7 @@ test-large: module
 	cargo test --locked --workspace -- --ignored --test-threads 1 --show-output large
 
 # The BF.* names, through the typed helpers of redis-py and node-redis.
-test-aliases: module $(VENV)/installed $(TS)/node_modules/.package-lock.json
+test-aliases: module $(VENV)/installed $(NODE_MODULES)
 	@.ci/install redis
 	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" NODE_PATH="$(CURDIR)/$(TS)/node_modules" \
 		cargo test --locked --test server -- --ignored aliases::

@@ -6,8 +6,8 @@ import sys
 
 import psycopg
 import waitress
+from cacheguard import BYTES, Cache, TryLater
 from flask import Flask, Response, abort, request
-from guarded_cache import GuardedCache, TryLater
 from psycopg_pool import ConnectionPool
 from redis import Redis, RedisError
 
@@ -16,18 +16,18 @@ THREADS = 8
 port, redis_url, database_url = sys.argv[1:]
 app = Flask(__name__)
 database = ConnectionPool(database_url, max_size=THREADS, timeout=1, open=True)
-users = GuardedCache(Redis.from_url(redis_url, socket_timeout=1), "users")
+users = Cache(Redis.from_url(redis_url, socket_timeout=1), "users", codec=BYTES)
 
 
 @app.get("/users/<int:user_id>")
 def read(user_id: int) -> Response:
-    def load() -> bytes | None:
+    def load(user_id: int) -> bytes | None:
         with database.connection() as sql:
             row = sql.execute("SELECT name FROM users WHERE id = %s", [user_id]).fetchone()
         return None if row is None else encode(user_id, row[0])
 
-    # str(user_id) is the one spelling of the id: /users/007 and /users/7 share a cache key.
-    body = users.read(str(user_id), load)
+    # An integer has one spelling: /users/007 and /users/7 share a cache key.
+    body = users.get(user_id, load)
     if body is None:
         abort(404)
     return Response(body, mimetype="application/json")
@@ -38,21 +38,21 @@ def create() -> Response:
     name = posted_name()
     with database.connection() as sql:  # rolls back on an exception
         [(user_id,)] = sql.execute("INSERT INTO users (name) VALUES (%s) RETURNING id", [name])
-        users.insert(str(user_id), sql.commit)
+        users.insert(user_id, sql.commit)
     return Response(encode(user_id, name), 201, mimetype="application/json")
 
 
 @app.put("/users/<int:user_id>")
 def update(user_id: int) -> Response:
     change("UPDATE users SET name = %s WHERE id = %s", posted_name(), user_id)
-    users.invalidate(str(user_id))
+    users.invalidate(user_id)
     return Response(status=204)
 
 
 @app.delete("/users/<int:user_id>")
 def delete(user_id: int) -> Response:
     change("DELETE FROM users WHERE id = %s", user_id)
-    users.retire(str(user_id))  # The sequence never gives this id again.
+    users.retire(user_id)  # The sequence never gives this id again.
     return Response(status=204)
 
 
@@ -60,7 +60,7 @@ def delete(user_id: int) -> Response:
 @app.errorhandler(RedisError)  # Falling back to the database would hand it the whole flood.
 @app.errorhandler(psycopg.OperationalError)
 def unavailable(error: Exception) -> Response:
-    seconds = math.ceil(error.wait_ms / 1000) if isinstance(error, TryLater) else 1
+    seconds = math.ceil(error.wait) if isinstance(error, TryLater) else 1
     return Response("try again later\n", 503, {"Retry-After": str(seconds)})
 
 

@@ -3,5 +3,4 @@
 
 mod clients;
 mod dist;
-mod driver;
 mod service;

@@ -3,10 +3,9 @@
 use std::process::Command;
 use testkit::service::{ROWS, Stack, python};
 
-impl Stack {
     /// The status, and the body of a success.
-    fn http(&self, method: &str, path: &str, form: &str) -> String {
-        let url = format!("http://127.0.0.1:{}{path}", self.port);
+    fn http(stack: &Stack, method: &str, path: &str, form: &str) -> String {
+        let url = format!("http://127.0.0.1:{}{path}", stack.port);
         let output = Command::new("curl")
             .args(["-sf", "--noproxy", "*", "-m", "30", "-w", "%{http_code}"])
             .args(["-X", method, "-d", form, &url])
@@ -16,51 +15,50 @@ impl Stack {
         format!("{status} {body}").trim_end().into()
     }
 
-    fn get(&self, id: u32) -> String {
-        self.http("GET", &format!("/users/{id}"), "")
+    fn get(stack: &Stack, id: u32) -> String {
+        http(stack, "GET", &format!("/users/{id}"), "")
     }
 
-    fn loads(&self) -> u32 {
-        self.redis.client().map("GUARD.STATS users")["miss"].parse().unwrap()
+    fn loads(stack: &Stack) -> u32 {
+        stack.redis.client().map("GUARD.STATS users")["miss"].parse().unwrap()
     }
-}
 
 #[test]
 fn serves_every_write_and_keeps_a_flood_from_the_database() {
     let mut stack = Stack::start(&testkit::root().join("target/release/pbf"));
     for path in ["/users/7", "/users/7", "/users/007"] {
-        assert_eq!(stack.http("GET", path, ""), r#"200 {"id": 7, "name": "user 7"}"#);
+        assert_eq!(http(&stack, "GET", path, ""), r#"200 {"id": 7, "name": "user 7"}"#);
     }
-    assert_eq!(stack.loads(), 1);
+    assert_eq!(loads(&stack), 1);
 
     let id = ROWS + 1;
     let (path, row) =
         (format!("/users/{id}"), |name| format!(r#"{{"id": {id}, "name": "{name}"}}"#));
-    assert_eq!(stack.get(id), "404");
-    assert_eq!(stack.http("POST", "/users", "name="), "400");
-    assert_eq!(stack.http("POST", "/users", "name=Ada"), format!("201 {}", row("Ada")));
-    assert_eq!(stack.get(id), format!("200 {}", row("Ada")));
-    assert_eq!(stack.http("PUT", &path, "name=Grace"), "204");
-    assert_eq!(stack.get(id), format!("200 {}", row("Grace")));
-    assert_eq!(stack.http("DELETE", &path, ""), "204");
-    assert_eq!(stack.get(id), "404");
-    assert_eq!(stack.http("DELETE", &path, ""), "404");
+    assert_eq!(get(&stack, id), "404");
+    assert_eq!(http(&stack, "POST", "/users", "name="), "400");
+    assert_eq!(http(&stack, "POST", "/users", "name=Ada"), format!("201 {}", row("Ada")));
+    assert_eq!(get(&stack, id), format!("200 {}", row("Ada")));
+    assert_eq!(http(&stack, "PUT", &path, "name=Grace"), "204");
+    assert_eq!(get(&stack, id), format!("200 {}", row("Grace")));
+    assert_eq!(http(&stack, "DELETE", &path, ""), "204");
+    assert_eq!(get(&stack, id), "404");
+    assert_eq!(http(&stack, "DELETE", &path, ""), "404");
 
-    let before = stack.loads();
+    let before = loads(&stack);
     let flood = python()
         .args(["examples/service/flood.py", &stack.port.to_string()])
         .args(["--requests", "1000", "--rate", "5000"])
         .output();
     assert_eq!(String::from_utf8_lossy(&flood.unwrap().stdout), "200: 100\n404: 900\n");
     // 20 real ids, and room for false positives far beyond their rate.
-    assert!(stack.loads() - before <= 30, "{} loads", stack.loads() - before);
+    assert!(loads(&stack) - before <= 30, "{} loads", loads(&stack) - before);
 
     // Neither a refused load nor a lost Redis is "not found", and no row is inserted without its add.
     stack.redis.client().ok("CONFIG SET maxmemory 1");
-    assert_eq!(stack.get(5000), "503");
+    assert_eq!(get(&stack, 5000), "503");
     stack.redis.kill();
-    assert_eq!(stack.get(7), "503");
-    assert_eq!(stack.http("POST", "/users", "name=Lost"), "503");
+    assert_eq!(get(&stack, 7), "503");
+    assert_eq!(http(&stack, "POST", "/users", "name=Lost"), "503");
     let lost = stack.postgres.client().query("SELECT FROM users WHERE name = 'Lost'", &[]);
     assert!(lost.unwrap().is_empty());
 }

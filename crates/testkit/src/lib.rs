@@ -2,6 +2,7 @@
 
 pub mod client;
 pub mod cluster;
+pub mod driver;
 pub mod guard;
 pub mod manual;
 pub mod mysql;

@@ -15,11 +15,11 @@ pub struct Stack {
     app: Child,
 }
 
-/// The Python that has the packages of examples/requirements.txt, run from the project's root.
+/// The Python that has the client library and the packages of examples/requirements.txt, run from the project's root.
 pub fn python() -> Command {
     let root = crate::root();
     let mut python = Command::new(root.join("target/venv/bin/python"));
-    python.current_dir(root).env("PYTHONPATH", "examples/clients/python");
+    python.current_dir(root);
     python
 }
 
