@@ -3,25 +3,25 @@
 use std::process::Command;
 use testkit::service::{ROWS, Stack, python};
 
-    /// The status, and the body of a success.
-    fn http(stack: &Stack, method: &str, path: &str, form: &str) -> String {
-        let url = format!("http://127.0.0.1:{}{path}", stack.port);
-        let output = Command::new("curl")
-            .args(["-sf", "--noproxy", "*", "-m", "30", "-w", "%{http_code}"])
-            .args(["-X", method, "-d", form, &url])
-            .output();
-        let mut body = String::from_utf8(output.expect("curl runs").stdout).unwrap();
-        let status = body.split_off(body.len() - 3);
-        format!("{status} {body}").trim_end().into()
-    }
+/// The status, and the body of a success.
+fn http(stack: &Stack, method: &str, path: &str, form: &str) -> String {
+    let url = format!("http://127.0.0.1:{}{path}", stack.port);
+    let output = Command::new("curl")
+        .args(["-sf", "--noproxy", "*", "-m", "30", "-w", "%{http_code}"])
+        .args(["-X", method, "-d", form, &url])
+        .output();
+    let mut body = String::from_utf8(output.expect("curl runs").stdout).unwrap();
+    let status = body.split_off(body.len() - 3);
+    format!("{status} {body}").trim_end().into()
+}
 
-    fn get(stack: &Stack, id: u32) -> String {
-        http(stack, "GET", &format!("/users/{id}"), "")
-    }
+fn get(stack: &Stack, id: u32) -> String {
+    http(stack, "GET", &format!("/users/{id}"), "")
+}
 
-    fn loads(stack: &Stack) -> u32 {
-        stack.redis.client().map("GUARD.STATS users")["miss"].parse().unwrap()
-    }
+fn loads(stack: &Stack) -> u32 {
+    stack.redis.client().map("GUARD.STATS users")["miss"].parse().unwrap()
+}
 
 #[test]
 fn serves_every_write_and_keeps_a_flood_from_the_database() {
