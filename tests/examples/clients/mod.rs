@@ -15,7 +15,7 @@ fn restrict(server: &Server) -> Client {
     admin.ok("ACL SETUSER admin on nopass ~* &* +@all");
     admin.ok("AUTH admin any");
     let rules = manual::acl_rules("app");
-    admin.ok(&format!("ACL SETUSER default reset {rules} on nopass +replconf"));
+    admin.ok(&format!("ACL SETUSER default reset {rules} on nopass +guard.mget +replconf"));
     admin
 }
 
