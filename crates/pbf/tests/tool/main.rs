@@ -4,6 +4,7 @@ mod access;
 mod add;
 mod cluster;
 mod connect;
+mod cron;
 mod database;
 mod faults;
 mod input;
