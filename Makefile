@@ -42,7 +42,7 @@ run: module
 	$(REDIS_SERVER) --bind 127.0.0.1 --port $(PORT) --save '' --dir target --loadmodule "$(MODULE)"
 
 test: module
-	@.ci/install redis postgres openssl
+	@.ci/install redis postgres mariadb openssl
 	cargo test --locked --workspace
 
 # ONLY=mexists,guard picks sections, SMALL=1 shortens them, PEER_MODULE names RedisBloom's file,

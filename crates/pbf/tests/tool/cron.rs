@@ -14,7 +14,8 @@ fn documented(database: &str) -> String {
 }
 
 fn rebuild(server: &Server, home: &Path, options: &str, line: &str) -> Ended {
-    let words = format!("rebuild users --capacity 9999 --error 1e-9 --grace 0 --force {options} -- sh -c");
+    let words =
+        format!("rebuild users --capacity 9999 --error 1e-9 --grace 0 --force {options} -- sh -c");
     let mut path = Postgres::program("psql").with_file_name("").into_os_string();
     path.push(":");
     path.push(std::env::var_os("PATH").unwrap());
@@ -26,7 +27,12 @@ fn rebuild(server: &Server, home: &Path, options: &str, line: &str) -> Ended {
 fn assert_holds(server: &Server, ids: &[impl AsRef<[u8]>]) {
     let mut client = server.client();
     for id in ids.iter().map(AsRef::as_ref) {
-        assert_eq!(client.send(&cmd!("PBF.EXISTS", "users", id)).text(), "1", "{}", id.escape_ascii());
+        assert_eq!(
+            client.send(&cmd!("PBF.EXISTS", "users", id)).text(),
+            "1",
+            "{}",
+            id.escape_ascii()
+        );
     }
 }
 
@@ -49,7 +55,8 @@ fn mysql_gives_text_and_binary_keys_as_they_are_stored() {
 
     let mut random = fastrand::Rng::with_seed(7);
     let ids: Vec<[u8; 16]> = (0..2000).map(|_| random.u128(..).to_be_bytes()).collect();
-    let rows: Vec<_> = ids.iter().map(|id| format!("(0x{:032x})", u128::from_be_bytes(*id))).collect();
+    let rows: Vec<_> =
+        ids.iter().map(|id| format!("(0x{:032x})", u128::from_be_bytes(*id))).collect();
     database.run("DROP TABLE users");
     database.run("CREATE TABLE users (id binary(16) PRIMARY KEY)");
     database.run(&format!("INSERT INTO users VALUES {}", rows.join(", ")));
