@@ -7,6 +7,7 @@ use crate::target::{Filter, State, Target};
 use crate::terminal::{self, count};
 use cacheguard::link::{self, Link, Request};
 use cacheguard_core::protocol::Error as ModuleError;
+use cacheguard_core::protocol::fields::EXACT;
 use std::time::Duration;
 
 /// Dropping a build only frees its memory early, which is not worth a long wait.
@@ -18,6 +19,7 @@ pub struct Size {
     /// Over all shards.
     pub capacity: Option<u64>,
     pub error: Option<f64>,
+    pub exact: Option<bool>,
 }
 
 pub struct Builds<'a> {
@@ -31,12 +33,14 @@ impl<'a> Builds<'a> {
     pub fn begin(link: &mut Link, target: &'a Target, size: &Size) -> Result<Self> {
         let mut builds = Self { target, ids: Vec::new() };
         let usual_rate = target.error_rate();
+        let was_exact = target.filters.iter().any(|filter| filter.stats.integer(EXACT) == Some(1));
         // One at a time, since each takes all its memory at once.
         for filter in &target.filters {
             let capacity = size.capacity.map(|total| target.share(total));
             // A shard that was evicted has forgotten its rate, but the others have not.
             let rate = size.error.or(usual_rate.filter(|_| !filter.was_complete()));
-            match interrupt::check().and_then(|()| begin(link, filter, capacity, rate)) {
+            let exact = size.exact.unwrap_or(was_exact);
+            match interrupt::check().and_then(|()| begin(link, filter, capacity, rate, exact)) {
                 Ok(id) => builds.ids.push(id),
                 Err(error) => {
                     builds.abort(link);
@@ -93,10 +97,12 @@ fn begin(
     filter: &Filter,
     capacity: Option<u64>,
     rate: Option<f64>,
+    exact: bool,
 ) -> Result<u64> {
     let mut begin = |capacity: Option<u64>| {
         let mut begin = filter.command("PBF.BEGIN");
         begin.arg(rate.map(|rate| ("ERROR", rate))).arg(capacity.map(|n| ("CAPACITY", n)));
+        begin.arg(exact.then_some("EXACT"));
         link.call(&filter.key, begin.arg(filter.shard_args())).map_err(|error| {
             let needs_size = error.is(&ModuleError::NeedsCapacity);
             let error = Error::about(&filter.key, error);

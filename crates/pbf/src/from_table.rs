@@ -15,9 +15,6 @@ use crate::{interrupt, terminal};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// So that a table that is still empty does not start with a filter that must grow at once.
-const LEAST_CAPACITY: u64 = 1000;
-
 /// A wait that is longer than this is worth a line in a log.
 const LONG_WAIT: Duration = Duration::from_secs(1);
 
@@ -25,6 +22,7 @@ const LONG_WAIT: Duration = Duration::from_secs(1);
 pub struct Scanned {
     database: Arc<dyn Database>,
     index: usize,
+    expected: u64,
     pub spec: FilterSpec,
 }
 
@@ -33,7 +31,7 @@ pub fn open(server: &Server, config: &Config) -> Result<(Link, Vec<Scanned>)> {
     let database = db::source(config)?;
     let table = |(index, spec): (usize, &FilterSpec)| {
         database.check_scan(index)?;
-        Ok(Scanned { database: database.clone(), index, spec: spec.clone() })
+        Ok(Scanned { database: database.clone(), index, expected: 0, spec: spec.clone() })
     };
     let tables = config.filters.iter().enumerate().map(table).collect::<Result<_>>()?;
     Ok((link::open(&server.or_url(&config.redis))?, tables))
@@ -72,9 +70,16 @@ impl Scanned {
 }
 
 impl Source for Scanned {
-    fn size(&mut self) -> Result<Size> {
-        let capacity = (2 * self.database.size(self.index)?.items).max(LEAST_CAPACITY);
-        Ok(Size { capacity: Some(capacity), error: self.spec.error })
+    fn size(&mut self, target: &Target, asked: Size) -> Result<Size> {
+        let (table, error) = (self.database.size(self.index)?, asked.error.or(self.spec.error));
+        self.expected = table.items;
+        let plan = table.plan(target.filters.len() as u16, error.or(target.error_rate()));
+        let capacity = asked.capacity.or(Some(plan.capacity));
+        Ok(Size { capacity, error, exact: asked.exact.or(Some(plan.exact)) })
+    }
+
+    fn expected(&self, _target: &Target) -> u64 {
+        self.expected
     }
 
     fn settings(&self) -> &[(String, String)] {

@@ -24,9 +24,14 @@ const WORDS: Words = Words {
 
 /// Where a rebuild gets its ids.
 pub trait Source {
-    /// What the source can tell. The user's flags come first.
-    fn size(&mut self) -> Result<Size> {
-        Ok(Size::default())
+    /// What the source can tell. `asked` is what the user's flags say, which comes first.
+    fn size(&mut self, _target: &Target, asked: Size) -> Result<Size> {
+        Ok(asked)
+    }
+
+    /// A guess at the number of ids, for the progress bar.
+    fn expected(&self, target: &Target) -> u64 {
+        target.items()
     }
 
     /// For `GUARD.CONFIG`, before any id is loaded.
@@ -48,8 +53,8 @@ pub fn replace(
     target: &mut Target,
     source: &mut dyn Source,
 ) -> Result<Status> {
-    let told = source.size()?;
-    let size = Size { capacity: args.capacity.or(told.capacity), error: args.error.or(told.error) };
+    let asked = Size { capacity: args.capacity, error: args.error, exact: None };
+    let size = source.size(target, asked)?;
     if size.capacity.is_none() {
         target.must_exist()?;
     }
@@ -58,8 +63,7 @@ pub fn replace(
         Ok(builds) => builds,
         Err(error) => return Ok(give_up(target, error)),
     };
-    let expected = told.capacity.map_or(target.items(), |capacity| capacity / 2);
-    let Filled { sent, ids, time } = match fill(link, args, target, &builds, source, expected) {
+    let Filled { sent, ids, time } = match fill(link, args, target, &builds, source) {
         Ok(filled) => filled,
         Err(error) => {
             let status = give_up(target, error);
@@ -99,7 +103,6 @@ fn fill(
     target: &Target,
     builds: &Builds,
     source: &mut dyn Source,
-    expected: u64,
 ) -> Result<Filled> {
     if let settings @ [_, ..] = source.settings() {
         target.ask_each::<()>(link, |_, filter| {
@@ -108,7 +111,7 @@ fn fill(
     }
     source.wait()?;
     let start = Instant::now();
-    let mut loader = builds.loader(link, expected)?;
+    let mut loader = builds.loader(link, source.expected(target))?;
     let ending = source.read(&mut loader)?;
     loader.flush()?;
 

@@ -12,6 +12,7 @@ pub mod config;
 pub mod item;
 pub mod keys;
 mod postgres;
+pub mod size;
 pub mod template;
 pub mod url;
 

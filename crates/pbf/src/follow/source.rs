@@ -5,6 +5,7 @@
 //! reconnects or retries.
 
 use crate::db::item::Form;
+pub use crate::db::size::Size;
 use crate::error::Result;
 use crate::input::Sink;
 pub use cacheguard_core::follow::{Change, Event, Position, Rows};
@@ -17,15 +18,6 @@ pub type EachTable<T> = Vec<std::result::Result<T, String>>;
 /// name the server, the table, its partitions, the publication, the column types and the item's
 /// template. They stay the same across a restart, and a failover that keeps the log.
 pub type Identity = Vec<u8>;
-
-/// What a new filter for a table must hold.
-#[derive(Clone, Copy, Debug)]
-pub struct Size {
-    /// About how many items a scan will give.
-    pub items: u64,
-    /// Whether an exact set would be smaller than a Bloom filter.
-    pub exact: bool,
-}
 
 /// Each call makes its own connections, and several threads call at once.
 pub trait Source: Send + Sync {

@@ -122,8 +122,7 @@ impl Source for Postgres {
         let mut sql = self.connect()?;
         sql.be_patient();
         let table = self.table(&mut sql, table)?;
-        let items = scan::rows(&mut sql, &table)? * table.speller.most_items();
-        Ok(Size { items, exact: false })
+        scan::size(&mut sql, &table)
     }
 
     fn scan(&self, index: usize, sink: &mut dyn Sink) -> Result<()> {

@@ -2,16 +2,29 @@
 
 use super::connection::Connection;
 use super::table::{Column, MAX_VALUE_BYTES, Table, unhex};
+use crate::db::item::Form;
+use crate::db::size::Size;
 use crate::error::{Error, Result};
 use crate::input::Sink;
+use serde_json::Value;
 use std::io::{BufRead, Read};
 
 /// Below this many rows a count is quick, and the planner's estimate often far out.
 const COUNTED_ROWS: f64 = 200_000.0;
 
-pub fn rows(sql: &mut Connection, table: &Table) -> Result<u64> {
-    let plan: serde_json::Value =
-        sql.one(&format!("EXPLAIN (FORMAT JSON) {}", table.select()), &[])?;
+pub fn size(sql: &mut Connection, table: &Table) -> Result<Size> {
+    let items = rows(sql, table)? * table.speller.most_items();
+    if table.speller.forms() != [Form::Integer] {
+        return Ok(Size { items, ids: None });
+    }
+    let ends =
+        format!("SELECT json_build_array(min(id), max(id)) FROM ({}) ids (id)", table.select());
+    let (least, most): (Value, Value) = sql.one(&ends, &[])?;
+    Ok(Size { items, ids: least.as_u64().zip(most.as_u64()).map(|(least, most)| least..=most) })
+}
+
+fn rows(sql: &mut Connection, table: &Table) -> Result<u64> {
+    let plan: Value = sql.one(&format!("EXPLAIN (FORMAT JSON) {}", table.select()), &[])?;
     match plan[0]["Plan"]["Plan Rows"].as_f64() {
         Some(rows) if rows >= COUNTED_ROWS => Ok(rows as u64),
         _ => sql.one(&format!("SELECT count(*) FROM ({}) items", table.select()), &[]),

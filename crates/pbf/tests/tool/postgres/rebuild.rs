@@ -36,6 +36,25 @@ fn a_scan_spells_each_type_as_an_application_would() {
 }
 
 #[test]
+fn ids_that_lie_close_together_get_an_exact_set() {
+    let mut shop = Shop::start();
+    // In no order, and with nine of ten ids unused.
+    shop.sql(
+        "CREATE TABLE orders AS
+         SELECT 5000000000 + 10 * n AS id FROM generate_series(1, 100000) n ORDER BY md5(n::text)",
+    );
+    let mut rebuild = |statement: &str| {
+        shop.sql(statement);
+        shop.pbf("rebuild orders --table orders --item {id}").is(0, &[]);
+        shop.pbf("verify orders --table orders --item {id}").is(0, &[]);
+        ["exact", "layers"].map(|field| shop.stat("orders", field))
+    };
+    assert_eq!(rebuild(""), ["1", "0"]);
+    assert_eq!(rebuild("INSERT INTO orders VALUES (1)"), ["0", "1"]);
+    assert_eq!(rebuild("UPDATE orders SET id = -1 WHERE id = 1"), ["0", "1"]);
+}
+
+#[test]
 fn names_are_quoted() {
     let mut shop = Shop::start();
     shop.sql(
