@@ -23,7 +23,7 @@ pub fn run(link: &mut Link, args: &Add) -> Result<Status> {
     match args.capacity {
         Some(capacity) => {
             let rate = args.error.or(target.error_rate()).unwrap_or(Params::DEFAULT.rate);
-            create(link, &target, target.share(capacity), rate)?;
+            create(link, &target, target.share(capacity), rate, args.exact || target.is_exact())?;
         }
         None => target.must_exist()?,
     }
@@ -74,10 +74,20 @@ fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
     Ok(Box::new(io::stdin()))
 }
 
-fn create(link: &mut Link, target: &Target, capacity: u64, error_rate: f64) -> Result<()> {
+fn create(
+    link: &mut Link,
+    target: &Target,
+    capacity: u64,
+    error_rate: f64,
+    exact: bool,
+) -> Result<()> {
     for filter in target.filters.iter().filter(|filter| filter.stats.state() == State::Missing) {
         let mut reserve = filter.command("PBF.RESERVE");
-        reserve.arg(error_rate).arg(capacity).arg(filter.shard_args());
+        reserve
+            .arg(error_rate)
+            .arg(capacity)
+            .arg(exact.then_some("EXACT"))
+            .arg(filter.shard_args());
         match link.call::<()>(&filter.key, &reserve) {
             Err(error) if !error.is(&ModuleError::Exists) => {
                 return Err(Error::about(&filter.key, error));

@@ -49,6 +49,13 @@ pub struct Rebuild {
     /// False-positive rate, such as 0.001 [default: the filter's own]
     #[arg(long, conflicts_with = "config", value_name = "RATE", value_parser = rate)]
     pub error: Option<f64>,
+    /// Keep integer ids in a bitmap, with no false positive [default: as the filter is; from a
+    /// table, if that is smaller]
+    #[arg(long)]
+    pub exact: bool,
+    /// Make a Bloom filter
+    #[arg(long, conflicts_with = "exact")]
+    pub no_exact: bool,
     /// Time for open transactions to end before COMMAND starts
     #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds)]
     #[arg(conflicts_with = "database")]
@@ -86,6 +93,9 @@ pub struct Add {
     /// False-positive rate of a filter that --capacity creates [default: the other shards', or 0.01]
     #[arg(long, value_name = "RATE", value_parser = rate, requires = "capacity")]
     pub error: Option<f64>,
+    /// Have --capacity create an exact set, which keeps integer ids in a bitmap
+    #[arg(long, requires = "capacity")]
+    pub exact: bool,
     #[command(flatten)]
     pub format: Format,
 }

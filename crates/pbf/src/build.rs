@@ -7,7 +7,6 @@ use crate::target::{Filter, State, Target};
 use crate::terminal::{self, count};
 use cacheguard::link::{self, Link, Request};
 use cacheguard_core::protocol::Error as ModuleError;
-use cacheguard_core::protocol::fields::EXACT;
 use std::time::Duration;
 
 /// Dropping a build only frees its memory early, which is not worth a long wait.
@@ -33,7 +32,7 @@ impl<'a> Builds<'a> {
     pub fn begin(link: &mut Link, target: &'a Target, size: &Size) -> Result<Self> {
         let mut builds = Self { target, ids: Vec::new() };
         let usual_rate = target.error_rate();
-        let was_exact = target.filters.iter().any(|filter| filter.stats.integer(EXACT) == Some(1));
+        let was_exact = target.is_exact();
         // One at a time, since each takes all its memory at once.
         for filter in &target.filters {
             let capacity = size.capacity.map(|total| target.share(total));

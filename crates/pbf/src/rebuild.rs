@@ -53,7 +53,8 @@ pub fn replace(
     target: &mut Target,
     source: &mut dyn Source,
 ) -> Result<Status> {
-    let asked = Size { capacity: args.capacity, error: args.error, exact: None };
+    let exact = (args.exact || args.no_exact).then_some(args.exact);
+    let asked = Size { capacity: args.capacity, error: args.error, exact };
     let size = source.size(target, asked)?;
     if size.capacity.is_none() {
         target.must_exist()?;

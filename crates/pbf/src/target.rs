@@ -6,6 +6,7 @@ pub use cacheguard::State;
 use cacheguard::link::{self, Link, Request};
 use cacheguard::{Keys, Stats};
 use cacheguard_core::guard::ItemRule;
+use cacheguard_core::protocol::fields;
 use redis::{Cmd, FromRedisValue};
 use std::collections::HashMap;
 use std::fmt;
@@ -105,6 +106,10 @@ impl Target {
         };
         let settings = self.ask_each(link, |_, filter| filter.command("GUARD.CONFIG"))?;
         settings.into_iter().map(rule).collect()
+    }
+
+    pub fn is_exact(&self) -> bool {
+        self.filters.iter().any(|filter| filter.stats.integer(fields::EXACT) == Some(1))
     }
 
     pub fn is_sharded(&self) -> bool {

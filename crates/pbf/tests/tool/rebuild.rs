@@ -234,3 +234,21 @@ fn wrong_arguments_exit_with_2() {
     }
     assert_wholly_old(&mut client);
 }
+
+#[test]
+fn exact_stays_until_it_is_turned_off() {
+    let server = Server::start();
+    let mut client = server.client();
+    let mut after = |options: &str| {
+        let words = format!("rebuild users {options} --grace 0 -- seq 1 2 20000");
+        pbf(&server, &words).is(0, &["enforcing"]);
+        (
+            client.map("GUARD.STATS users")["exact"].clone(),
+            held(&mut client, "users", 1..=20_000) > 10_000,
+        )
+    };
+    assert_eq!(after("--capacity 10000 --error 0.1"), ("0".into(), true));
+    assert_eq!(after("--exact"), ("1".into(), false));
+    assert_eq!(after(""), ("1".into(), false));
+    assert_eq!(after("--no-exact"), ("0".into(), true));
+}
