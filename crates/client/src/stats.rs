@@ -89,8 +89,13 @@ impl Stats {
 impl FromRedisValue for Stats {
     fn from_redis_value(value: Value) -> Result<Self, ParsingError> {
         let pairs = value.into_map_iter().map_err(|_| ParsingError::from("expected a map"))?;
-        let field = |(name, value)| Ok((String::from_redis_value(name)?, Field::of(value)?));
-        Ok(Self { fields: pairs.map(field).collect::<Result<_, ParsingError>>()? })
+        let mut fields = Vec::new();
+        for (name, value) in pairs {
+            fields.push((String::from_redis_value(name)?, Field::of(value)?));
+        }
+        // A tool keeps one for each of thousands of shards.
+        fields.shrink_to_fit();
+        Ok(Self { fields })
     }
 }
 

@@ -13,6 +13,9 @@ use std::fmt;
 
 const ASKED_SHARDS: u16 = 8;
 
+/// The most commands in one pipeline, which bounds the memory of its replies and the server's stall.
+const AT_ONCE: usize = 256;
+
 pub struct Target {
     pub name: String,
     /// In the order of their shard numbers.
@@ -68,7 +71,7 @@ impl Target {
         Ok(())
     }
 
-    /// Runs one command on each filter, all at once.
+    /// Runs one command on each filter.
     pub fn call_each<T: FromRedisValue>(
         &self,
         link: &mut Link,
@@ -77,7 +80,8 @@ impl Target {
         let request =
             |(index, filter): (_, &Filter)| Request::new(&filter.key, &command(index, filter));
         let requests: Vec<Request> = self.filters.iter().enumerate().map(request).collect();
-        link.call_all(&requests).into_iter().map(|reply| link::parse(reply?)).collect()
+        let replies = requests.chunks(AT_ONCE).flat_map(|requests| link.call_all(requests));
+        replies.map(|reply| link::parse(reply?)).collect()
     }
 
     /// The same where one failure is the end.
