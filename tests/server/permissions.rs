@@ -39,7 +39,9 @@ fn stage() -> (Server, Guard, Vec<(String, bool)>) {
     let server = Server::with("--cacheguard.bf-aliases yes");
     let mut admin = Guard::enforcing(&server, "");
     admin.cache(1, "secret");
-    let names: Vec<String> = admin.get("COMMAND LIST FILTERBY MODULE cacheguard");
+    let mut names: Vec<String> = admin.get("COMMAND LIST FILTERBY MODULE cacheguard");
+    // Like SCAN, it has no key.
+    names.retain(|name| name != "guard.list");
     assert!(names.len() > USES.len());
     let use_of = |name: &String| {
         let name = name.to_uppercase();

@@ -96,7 +96,8 @@ const WITH_CACHE_KEY: [&str; 5] =
 fn command_names(client: &mut Client) -> Vec<String> {
     let names: Vec<String> = client.get("COMMAND LIST FILTERBY MODULE cacheguard");
     assert!(READS.iter().chain(&WITH_CACHE_KEY).all(|name| names.iter().any(|n| n == name)));
-    names
+    // It has no key and no argument.
+    names.into_iter().filter(|name| name != "guard.list").collect()
 }
 
 #[test]

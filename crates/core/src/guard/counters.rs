@@ -55,6 +55,10 @@ impl Counters {
         self.0[counter as usize]
     }
 
+    pub fn named(self) -> impl Iterator<Item = (&'static str, u64)> {
+        Counter::ALL.into_iter().map(move |(counter, name)| (name, self.get(counter)))
+    }
+
     /// The shares of all reads that reached the database, were blocked, and met a null.
     pub fn rates(&self) -> [(&'static str, f64); 3] {
         let reads = self.0[..=Counter::Shed as usize].iter().sum();

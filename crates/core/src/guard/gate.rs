@@ -19,8 +19,19 @@ const WAIT_JITTER_PERCENT: u64 = 25;
 pub trait Surroundings {
     /// A clock that never goes back.
     fn now_ms(&self) -> u64;
-    /// Whether the server is over its memory limit and is not making room.
+    /// The clock of TTLs, which can step either way.
+    fn unix_ms(&self) -> u64;
+    /// Whether the server is at its memory limit and cannot make room.
     fn memory_is_full(&self) -> bool;
+}
+
+/// An open cache key.
+pub trait CacheKey {
+    fn entry(&self) -> Entry;
+    /// The string, if the entry is a value.
+    fn value(&self) -> &[u8];
+    /// In Unix milliseconds.
+    fn expires_at_ms(&self) -> Option<u64>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,7 +90,7 @@ impl Gate<'_> {
     /// For the host to call before it looks up the cache key of a GUARD.GET. In a flood, the wait
     /// for the filter's memory then overlaps that lookup. Hits never need the filter.
     #[inline]
-    pub fn foresee(&self, item: &[u8]) {
+    pub fn prefetch(&self, item: &[u8]) {
         if let Some(filter) = self.filter.as_ref().filter(|_| self.shared.last_read_was_uncached) {
             filter.live.prefetch(item);
         }

@@ -10,6 +10,13 @@ pub enum Placeholder {
     Null,
 }
 
+impl Placeholder {
+    /// Its name in GUARD.APPLY.
+    pub fn word(self) -> &'static str {
+        if self == Self::Null { "NULL" } else { "PENDING" }
+    }
+}
+
 /// What a cache key holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Entry {

@@ -41,7 +41,7 @@ mod stats;
 
 pub use breaker::BreakerState;
 pub use counters::{Counter, Counters, Finding, LogEntry};
-pub use gate::{Answer, Fill, Gate, Surroundings};
+pub use gate::{Answer, CacheKey, Fill, Gate, Surroundings};
 pub use item_rule::{Flaw, ItemFormat, ItemRule};
 pub use lease::{Entry, Lease, Placeholder, Token};
 pub use settings::{BadSetting, Defaults, MAX_TTL_SECONDS, Setting, Settings};

@@ -47,10 +47,10 @@ impl Guarded {
     }
 }
 
-impl Gate<'_> {
+impl<'a> Gate<'a> {
     /// GUARD.STATS.
-    pub fn stats(&mut self, max_deleted: u64, now_ms: u64) -> Stats {
-        let limits = self.reap(now_ms);
+    pub fn stats(&mut self, max_deleted: u64, host: &impl super::Surroundings) -> Stats {
+        let limits = self.reap(host.now_ms());
         let evidence = &self.guard.evidence;
         let absent_reads = evidence.lacked + evidence.false_positives;
         Stats {
@@ -65,7 +65,7 @@ impl Gate<'_> {
     }
 
     /// GUARD.LOG, newest first.
-    pub fn log(&self) -> impl Iterator<Item = &LogEntry> {
+    pub fn log(self) -> impl Iterator<Item = &'a LogEntry> {
         self.guard.log.0.iter()
     }
 

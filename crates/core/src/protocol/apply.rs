@@ -11,7 +11,9 @@
 
 use super::Error;
 use super::args::Args;
-use crate::filter::{Creation, MAX_CAPACITY, MAX_PAGES, Plan, Shape, Shard, Start, Step};
+use crate::filter::{
+    Creation, MAX_CAPACITY, MAX_EXPANSION, MAX_PAGES, Plan, Shape, Shard, Start, Step,
+};
 
 const CREATIONS: [(&str, Creation); 3] =
     [("RESERVED", Creation::Reserved), ("ADD", Creation::ByAdd), ("BUILD", Creation::ByBuild)];
@@ -89,13 +91,17 @@ pub(super) fn shard<A: AsRef<[u8]>>(args: &mut Args<A>) -> Result<Shard, Error> 
     })
 }
 
+pub(super) fn expansion<A: AsRef<[u8]>>(args: &mut Args<A>) -> Result<u16, Error> {
+    args.integer("expansion", 0..=MAX_EXPANSION.into())
+}
+
 fn optional_shard<A: AsRef<[u8]>>(args: &mut Args<A>) -> Result<Option<Shard>, Error> {
     args.eat("SHARD").then(|| shard(args)).transpose()
 }
 
 fn plan<A: AsRef<[u8]>>(args: &mut Args<A>) -> Result<Plan, Error> {
     let (seed, rate) = (args.integer("seed", 0..=u64::MAX)?, args.rate()?);
-    let expansion = super::request::expansion(args)?;
+    let expansion = expansion(args)?;
     let start = match args.eat("EXACT") {
         true => Start::Exact { capacity: args.integer("capacity", 1..=MAX_CAPACITY)? },
         false => Start::Layer(shape(args)?),

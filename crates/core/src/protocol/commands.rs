@@ -30,6 +30,7 @@ pub enum Command {
     GuardConfig,
     GuardStats,
     GuardLog,
+    GuardList,
     GuardApply,
 }
 
@@ -128,9 +129,16 @@ impl Spec {
         if is_fixed { fewest + 1 } else { -(fewest + 1) }
     }
 
-    /// The keys are the first argument and, in a guard command, the third.
-    pub fn last_key(&self) -> i32 {
-        self.args.iter().rposition(|arg| arg.kind == Key).map_or(0, |index| index as i32 + 1)
+    /// The first key's place, the last's (-1 for the last argument) and the step between them.
+    ///
+    /// One range that steps over the items finds the filter and the cache keys. Two could give them
+    /// separate rights, but would make cluster clients ask the server for the keys of every call.
+    pub fn keys(&self) -> Option<(i32, i32, i32)> {
+        let last = self.args.iter().rposition(|arg| arg.kind == Key)? as i32 + 1;
+        match self.args.iter().flat_map(|arg| arg.parts).any(|part| part.kind == Key) {
+            true => Some((1, -1, 2)),
+            false => Some((1, last, (last - 1).max(1))),
+        }
     }
 
     const fn alias(self, alias: &'static CStr) -> Self {
@@ -267,6 +275,8 @@ pub const TABLE: &[Spec] = &[
         &[FILTER]).fast(),
     Command::GuardLog.is(c"guard.log", Read, c"Returns the newest false positives and false negatives.",
         &[FILTER, COUNT.optional()]),
+    Command::GuardList.is(c"guard.list", Read, c"Returns the names of this node's filters that the guard uses.",
+        &[]),
     Command::GuardApply.is(c"guard.apply", Allocate, c"Internal: carries a placeholder to replicas and the AOF.",
         &[KEY, OUTCOME]).fast(),
 ];

@@ -1,6 +1,6 @@
 //! Every error text. Programs match the first three, so they never change.
 
-use super::reply::quoted;
+use super::quote::quoted;
 use crate::filter::stored::{Damage, DumpChanged, VERSION};
 use crate::filter::{BuildRefusal, Doubt, MAX_LAYERS, MIN_RATE, Refusal, WrongShard};
 use crate::guard::{BadSetting, Flaw};
@@ -104,9 +104,6 @@ pub enum Error {
         "ERR item was added, but breaks the filter's format rule and will read as INVALID: {0}"
     )]
     AddedButInvalid(Flaw),
-
-    #[error("ERR internal error in cacheguard: see the server's log")]
-    Panic,
 }
 
 /// Completes "the filter may lack a row, because ...".

@@ -6,6 +6,7 @@ pub mod commands;
 mod error;
 pub mod fields;
 mod lines;
+mod quote;
 pub mod reply;
 mod request;
 
@@ -14,5 +15,8 @@ pub use args::parse_rate;
 pub use commands::Command;
 pub use error::Error;
 pub use lines::lines;
+pub use quote::quoted;
 pub use reply::Reply;
-pub use request::{Enforce, FilterRequest, GuardAction, InfoField, Items, Options, Request};
+pub use request::{
+    Enforce, FilterRequest, GuardAction, GuardRequest, InfoField, Items, Open, Options, Request,
+};

@@ -1,7 +1,8 @@
 //! From outcomes to replies. The host writes them in whichever protocol the client speaks.
 
+use super::error::Error;
 use super::error::reason;
-use super::{Error, InfoField};
+use super::request::InfoField;
 use crate::filter::{Filter, State};
 use crate::guard::{
     Advice, Answer, BreakerState, Counter, Defaults, Finding, LogEntry, Setting, Settings, Stats,
@@ -16,6 +17,7 @@ pub enum Reply<'a> {
     Integer(u64),
     Double(f64),
     Bytes(&'a [u8]),
+    Blob(Vec<u8>),
     Text(String),
     /// GUARD.GET's word and payload, which need no allocation.
     Answer(&'static CStr, Payload<'a>),
@@ -37,12 +39,6 @@ pub enum Payload<'a> {
 
 impl Reply<'_> {
     pub const OK: Self = Self::Word(c"OK");
-}
-
-/// A user's bytes as a short line of printable text.
-pub fn quoted(bytes: &[u8]) -> String {
-    let shown = bytes.get(..100).unwrap_or(bytes);
-    format!("'{}{}'", shown.escape_ascii(), if shown.len() < bytes.len() { "..." } else { "" })
 }
 
 /// GUARD.GET. Only a hit calls `value`.

@@ -1,9 +1,9 @@
 //! Typed requests. Parsing looks at no key, so a request that fails here has changed nothing.
 
-use super::apply::{Apply, shard};
+use super::apply::{Apply, expansion, shard};
 use super::args::Args;
 use super::{Command, Error};
-use crate::filter::{MAX_CAPACITY, MAX_EXPANSION, Params, Plan, Refusal, Shard};
+use crate::filter::{MAX_CAPACITY, Params, Plan, Refusal, Shard};
 use crate::guard::{MAX_TTL_SECONDS, Placeholder, Token};
 
 const MAX_BLOB_BYTES: usize = 16 << 20;
@@ -12,23 +12,24 @@ const MAX_INTEGER: u64 = i64::MAX as u64;
 /// A command's meaning, apart from its first key. `A` is the host's type of argument.
 #[derive(Debug)]
 pub enum Request<'a, A> {
+    /// Its only key is a filter.
     Filter(FilterRequest<'a, A>),
-    Guard {
-        item: &'a [u8],
-        key: &'a A,
-        action: GuardAction<'a, A>,
-    },
-    /// Names and values in turn; none is a read.
-    Config(&'a [[A; 2]]),
-    Stats,
-    Log {
-        count: usize,
-    },
+    /// It has a filter and a cache key.
+    Guard(GuardRequest<'a, A>),
     /// GUARD.APPLY. An AOF rewrite gives no deadline, since the server adds the key's own.
-    Placeholder {
-        placeholder: Placeholder,
-        expires_at_ms: Option<i64>,
-    },
+    Placeholder { placeholder: Placeholder, expires_at_ms: Option<u64> },
+    /// GUARD.LIST, which has no key.
+    List,
+}
+
+/// How a command opens a key. No way of opening counts as a change by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Open {
+    /// As GET does: it counts as a keyspace hit or miss.
+    Read,
+    /// To read on the side, leaving no trace in the statistics or the key's warmth.
+    Peek,
+    Write,
 }
 
 #[derive(Debug)]
@@ -67,6 +68,31 @@ pub enum FilterRequest<'a, A> {
         id: u64,
     },
     Apply(Apply<'a>),
+    /// Names and values in turn; none is a read.
+    Config(&'a [[A; 2]]),
+    Stats,
+    Log {
+        count: usize,
+    },
+}
+
+impl<A> FilterRequest<'_, A> {
+    #[inline(always)]
+    pub fn opens(&self) -> Open {
+        match self {
+            Self::Exists(_) | Self::MExists(_) | Self::Test(_) => Open::Read,
+            Self::Card | Self::Info(_) | Self::ScanDump { .. } => Open::Read,
+            Self::Stats | Self::Log { .. } => Open::Peek,
+            _ => Open::Write,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct GuardRequest<'a, A> {
+    pub item: &'a [u8],
+    pub key: &'a A,
+    pub action: GuardAction<'a, A>,
 }
 
 #[derive(Debug)]
@@ -136,13 +162,14 @@ impl Options {
 }
 
 impl<'a, A: AsRef<[u8]>> Request<'a, A> {
-    /// Gives the first key and the request, from the arguments after the command's name.
+    /// From the arguments after the command's name.
     #[inline(always)] // With `command` constant, only one arm is left.
-    pub fn parse(command: Command, args: &'a [A]) -> Result<(&'a A, Self), Error> {
+    pub fn parse(command: Command, args: &'a [A]) -> Result<Self, Error> {
         use FilterRequest as Filter;
         let args = &mut Args(args);
-        let key = args.next()?;
+        let first_key = (command != Command::GuardList).then(|| args.next()).transpose()?;
         let request = match command {
+            Command::GuardList => Self::List,
             Command::Reserve => Self::Filter(reserve(args)?),
             Command::Add => Self::Filter(Filter::Add(args.next()?.as_ref())),
             Command::MAdd => Self::Filter(Filter::Insert(Some(Options::default()), args.rest()?)),
@@ -177,15 +204,21 @@ impl<'a, A: AsRef<[u8]>> Request<'a, A> {
             | Command::GuardFail
             | Command::GuardAdd => {
                 let (item, key) = (args.next()?.as_ref(), args.next()?);
-                Self::Guard { item, key, action: guard_action(command, args)? }
+                let action = guard_action(command, args)?;
+                if Some(key.as_ref()) == first_key.map(A::as_ref) {
+                    return Err(Error::SameKey);
+                }
+                Self::Guard(GuardRequest { item, key, action })
             }
             Command::GuardConfig => match std::mem::take(&mut args.0).as_chunks() {
-                (pairs, []) => Self::Config(pairs),
+                (pairs, []) => Self::Filter(Filter::Config(pairs)),
                 _ => return Err(Error::Arity),
             },
-            Command::GuardStats => Self::Stats,
-            Command::GuardLog if args.is_empty() => Self::Log { count: usize::MAX },
-            Command::GuardLog => Self::Log { count: args.integer("count", 0..=MAX_INTEGER)? },
+            Command::GuardStats => Self::Filter(Filter::Stats),
+            Command::GuardLog if args.is_empty() => Self::Filter(Filter::Log { count: usize::MAX }),
+            Command::GuardLog => {
+                Self::Filter(Filter::Log { count: args.integer("count", 0..=MAX_INTEGER)? })
+            }
             Command::GuardApply => Self::Placeholder {
                 placeholder: args.choice(&[
                     ("PENDING", Placeholder::Pending(None)),
@@ -197,7 +230,7 @@ impl<'a, A: AsRef<[u8]>> Request<'a, A> {
                     .transpose()?,
             },
         };
-        if args.is_empty() { Ok((key, request)) } else { Err(args.unexpected()) }
+        if args.is_empty() { Ok(request) } else { Err(args.unexpected()) }
     }
 }
 
@@ -317,10 +350,6 @@ fn guard_action<'a, A: AsRef<[u8]>>(
 
 fn capacity<A: AsRef<[u8]>>(args: &mut Args<A>) -> Result<u64, Error> {
     args.integer("capacity", 1..=MAX_CAPACITY)
-}
-
-pub(super) fn expansion<A: AsRef<[u8]>>(args: &mut Args<A>) -> Result<u16, Error> {
-    args.integer("expansion", 0..=MAX_EXPANSION.into())
 }
 
 fn cursor<A: AsRef<[u8]>>(args: &mut Args<A>) -> Result<u64, Error> {

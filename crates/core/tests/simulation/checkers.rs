@@ -78,11 +78,7 @@ impl Checkers {
         }
     }
 
-    /// Promise 1, for every row at once, so that a gap need not wait for a reader to find it.
-    pub fn after_step(&self, database: &Database, would_block: impl Fn(Id) -> bool) {
-        database.ids().filter(|&id| would_block(id)).for_each(|id| self.blocked(id, database));
-    }
-
+    /// Promise 1.
     pub fn blocked(&self, id: Id, database: &Database) {
         let is_owed = database.rows[id].exists && self.acknowledged[id];
         assert!(!is_owed, "promise 1 is broken: row {id} exists and is blocked");

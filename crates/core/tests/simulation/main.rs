@@ -5,7 +5,7 @@
 //! | `world` | One seed's run: who moves next, the faults, and the calm after them |
 //! | `readers`, `writers`, `operators` | The clients, one round trip a step |
 //! | `database` | Rows and transactions |
-//! | `redis` | What the host and the server do around the core: keys, TTLs, snapshots |
+//! | `redis` | One server, on the core's model of a host |
 //! | `checkers` | Promises 1 to 4, judged from what the clients saw |
 //!
 //! `SIM_STEPS` is the number of steps, and `SIM_SEED` the first seed. `./mutants` breaks the core
@@ -29,7 +29,7 @@ pub type Tally = BTreeMap<&'static str, u64>;
 const MUST_HAPPEN: &str = "hit, null, blocked, busy, shed, miss, lease taken over, fill stored, \
     fill refused, load failed, loader died, add refused, rebuild committed, commit refused, \
     warm-up enforced, enforce refused, filter evicted, restart, failover, clock step, \
-    stale read after a lost invalidation";
+    replica compared, stale read after a lost invalidation";
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().expect("a number"))

@@ -1,11 +1,9 @@
 //! Warming and rebuilding. An operator notices no fault unless a command fails, and two of them
 //! get in each other's way.
 
+use crate::checkers::Limits;
 use crate::database::Id;
-use crate::redis::bytes;
 use crate::world::World;
-use cacheguard_core::filter::{Creation, Filter, Origin};
-use cacheguard_core::guard::{Guarded, Settings};
 
 /// A build's id, or `None` to fill the live filter and then send PBF.ENFORCE.
 type Target = Option<u64>;
@@ -52,47 +50,42 @@ impl Operator {
 }
 
 fn start(may_create: bool, world: &mut World) -> Option<Target> {
-    let (params, on) = (world.params(), world.machine);
-    if world.primary.filter().is_none() {
-        let live = world.primary.generation(params, on).filter(|_| may_create)?;
-        let creation = if world.rng.bool() { Creation::Reserved } else { Creation::ByBuild };
-        let mut guarded = Guarded::new(Filter::new(live, None, creation));
-        let limits = world.rules.filter;
-        let values = [limits.load_rate, limits.max_loads].map(|limit| limit.to_string());
-        let names = ["load-rate", "max-loads"].map(str::as_bytes);
-        let changes = names.into_iter().zip(values.iter().map(String::as_bytes));
-        guarded.set_settings(Settings::default().with(changes).unwrap());
-        world.primary.install(guarded, true);
-        if creation == Creation::Reserved {
-            return Some(None);
-        }
+    let (capacity, expansion) = world.sizes();
+    let kind = if world.rng.u32(..3) == 0 { "EXACT" } else { "" };
+    let is_missing = world.primary.filter().is_none();
+    if is_missing && !may_create {
+        return None;
     }
-    let capacity = Some(params.capacity).filter(|_| world.rng.bool());
-    let params = world.primary.filter()?.build_params(None, capacity, None).ok()?;
-    let build = world.primary.generation(params, on)?;
-    let filter = world.primary.filter()?;
-    filter.begin(build, Origin::Client);
-    Some(filter.build_id())
+    let target = if is_missing && world.rng.bool() {
+        let reserve = format!("PBF.RESERVE f 0.02 {capacity} EXPANSION {expansion} {kind}");
+        world.primary.run(&reserve).ok().map(|_| None)?
+    } else {
+        let sizes = format!("ERROR 0.02 CAPACITY {capacity}");
+        let sizes = if is_missing || world.rng.bool() { &sizes } else { "" };
+        world.primary.run(&format!("PBF.BEGIN f {sizes} {kind}")).ok()?[0].parse().ok()
+    };
+    if is_missing {
+        let Limits { load_rate, max_loads } = world.rules.filter;
+        let settings = format!("GUARD.CONFIG f load-rate {load_rate} max-loads {max_loads}");
+        world.primary.run(&settings).expect("the settings are valid");
+    }
+    Some(target)
 }
 
 fn load(target: Target, batch: &[Id], world: &mut World) -> bool {
-    let on = world.machine;
-    let Some(build) = target else {
-        return batch.iter().all(|&id| world.primary.load_live(id, on));
-    };
-    let items: Vec<[u8; 2]> = batch.iter().copied().map(bytes).collect();
-    let load =
-        |filter: &mut Filter| filter.load_build(build, None, items.iter().map(|it| &it[..]), &on);
-    matches!(world.primary.filter().map(load), Some(Ok((_, report))) if report.refusal().is_none())
+    let build = target.map(|id| format!("BUILD {id}")).unwrap_or_default();
+    let items = Vec::from_iter(batch.iter().map(Id::to_string)).join(" ");
+    world.primary.run(&format!("PBF.LOAD f {build} ITEMS {items}")).is_ok()
 }
 
 fn finish(target: Target, count: u64, world: &mut World) {
-    let Some(filter) = world.primary.filter() else { return };
     let outcome = match target {
-        None if filter.enforce(Origin::Client, false).is_ok() => "warm-up enforced",
+        None if world.primary.run("PBF.ENFORCE f").is_ok() => "warm-up enforced",
         None => "enforce refused",
-        Some(id) if filter.commit(id, count, true, Origin::Client).is_ok() => "rebuild committed",
-        Some(_) => "commit refused",
+        Some(id) => match world.primary.run(&format!("PBF.COMMIT f {id} {count}")) {
+            Ok(_) => "rebuild committed",
+            Err(_) => "commit refused",
+        },
     };
     world.note(outcome);
 }

@@ -3,9 +3,10 @@
 use crate::checkers::Load;
 use crate::database::{IDS, Id, ROWS, Row};
 use crate::world::World;
-use cacheguard_core::guard::{Answer, Token};
 
-#[derive(Clone, Copy)]
+type Token = String;
+
+#[derive(Clone)]
 pub enum Reader {
     Idle,
     Asking {
@@ -24,7 +25,7 @@ pub enum Reader {
 
 impl Reader {
     pub fn step(self, world: &mut World) -> Self {
-        let now_ms = world.machine.now_ms;
+        let now_ms = world.now_ms();
         match self {
             Self::Idle if world.is_calm => self,
             Self::Idle => {
@@ -45,7 +46,7 @@ impl Reader {
                 let slow_ms = if world.fault(8) { 5 * world.rules.lease_ms } else { 0 };
                 Self::Reporting { load, token, row, at_ms: now_ms + world.rng.u64(..=slow_ms) }
             }
-            Self::Reporting { load, token, row, .. } => {
+            Self::Reporting { load, ref token, row, .. } => {
                 report(load, token, row, world);
                 let sends_again = world.fault(10);
                 match world.is_calm {
@@ -60,50 +61,64 @@ impl Reader {
 }
 
 fn ask(id: Id, world: &mut World) -> Reader {
-    let on = world.machine;
-    let answer = world.primary.guard_get(id, on);
-    let key = world.primary.key(id, on);
-    match answer {
-        Answer::Invalid => unreachable!("there is no format rule"),
-        Answer::Hit | Answer::Null => {
-            world.note(if answer == Answer::Hit { "hit" } else { "null" });
-            if world.checkers.served(id, key.expect("it is cached").row) {
+    let answer = world.primary.guard("GET", id, "").expect("a read cannot fail");
+    let (now_ms, unix_ms) = (world.now_ms(), world.machine().unix_ms);
+    let key = world.primary.key(id).map(|key| (key.identity, key.expires_at_ms.expect("a TTL")));
+    let number = || answer[1].parse::<u64>().expect("a number");
+    match &*answer[0] {
+        word @ ("HIT" | "NULL") => {
+            world.note(if word == "HIT" { "hit" } else { "null" });
+            let row = match word {
+                "HIT" => Row { exists: true, version: number() },
+                _ => world.nulls[&(id, key.expect("it is cached").1)],
+            };
+            if world.checkers.served(id, row) {
                 world.note("stale read after a lost invalidation");
             }
             Reader::Idle
         }
-        Answer::Blocked => {
+        "BLOCKED" => {
             world.note("blocked");
             world.checkers.blocked(id, &world.database);
             Reader::Idle
         }
-        Answer::Busy { wait_ms, .. } | Answer::Shed { wait_ms } => {
-            world.note(if matches!(answer, Answer::Busy { .. }) { "busy" } else { "shed" });
-            Reader::Asking { id, at_ms: on.now_ms + wait_ms }
+        word @ ("BUSY" | "SHED") => {
+            world.note(if word == "BUSY" { "busy" } else { "shed" });
+            Reader::Asking { id, at_ms: now_ms + number() }
         }
-        Answer::Miss { lease, ttl_ms } => {
+        "MISS" => {
             world.note("miss");
-            let (placeholder, scope) =
-                (key.expect("a placeholder").identity, world.primary.scope());
+            let ((placeholder, expires_at_ms), scope) =
+                (key.expect("a placeholder"), world.primary.scope());
             let (load, takes_over) =
-                world.checkers.granted(id, placeholder, ttl_ms, scope, on.now_ms);
+                world.checkers.granted(id, placeholder, expires_at_ms - unix_ms, scope, now_ms);
             if takes_over {
                 world.note("lease taken over");
             }
-            Reader::Querying(load, lease.token())
+            Reader::Querying(load, answer[1].clone())
         }
+        other => unreachable!("there is no format rule, but the answer is {other}"),
     }
 }
 
-fn report(load: Load, token: Token, row: Option<Row>, world: &mut World) {
+fn report(load: Load, token: &str, row: Option<Row>, world: &mut World) {
     world.checkers.reported(load, row.is_none());
     let Some(row) = row else {
         world.note("load failed");
-        return world.primary.guard_fail(load.id, token, world.machine);
+        world.primary.guard("FAIL", load.id, token).expect("it cannot fail");
+        return;
     };
-    let stored = world.primary.guard_fill(load.id, token, row, world.machine);
-    world.note(if stored.is_some() { "fill stored" } else { "fill refused" });
-    if let Some(ttl_ms) = stored {
+    let reply = match row.exists {
+        true => world.primary.guard("SET", load.id, &format!("{token} {}", row.version)),
+        false => world.primary.guard("NULL", load.id, token),
+    };
+    let is_stored = reply.is_ok_and(|reply| reply == ["1"]);
+    world.note(if is_stored { "fill stored" } else { "fill refused" });
+    if is_stored {
+        let expires_at_ms = world.primary.key(load.id).and_then(|key| key.expires_at_ms);
+        let expires_at_ms = expires_at_ms.expect("a TTL");
+        world.nulls.insert((load.id, expires_at_ms), row);
+        let ttl_ms = expires_at_ms - world.machine().unix_ms;
         world.checkers.stored(load, row, ttl_ms);
     }
 }

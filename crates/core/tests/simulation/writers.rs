@@ -1,7 +1,6 @@
 //! The write paths, with writers that die between any two steps.
 
 use crate::database::{Id, ROWS};
-use crate::redis::bytes;
 use crate::world::World;
 
 pub const WRITERS: usize = 4;
@@ -42,8 +41,10 @@ impl Writer {
                 Self::Inserted(id, world.database.begin())
             }
             Self::Inserted(id, transaction) => {
-                let params = world.params();
-                world.checkers.acknowledged[id] = world.primary.add(id, params, world.machine);
+                let (capacity, expansion) = world.sizes();
+                let sizes = format!("ERROR 0.02 CAPACITY {capacity} EXPANSION {expansion}");
+                let reply = world.primary.run(&format!("PBF.INSERT f {sizes} ITEMS {id}"));
+                world.checkers.acknowledged[id] = reply.is_ok_and(|reply| reply[0].len() == 1);
                 if !world.checkers.acknowledged[id] {
                     world.note("add refused");
                 }
@@ -55,7 +56,7 @@ impl Writer {
                 Self::Committed(id)
             }
             Self::Committed(id) => {
-                world.primary.guard_add(id, world.machine);
+                world.primary.guard("ADD", id, "").expect("it works on a full server too");
                 world.checkers.acknowledged[id] = true;
                 world.checkers.invalidated(id, world.database.rows[id]);
                 Self::Idle
@@ -66,9 +67,7 @@ impl Writer {
                 if world.database.rows[id].exists { Self::Idle } else { Self::Deleted(id) }
             }
             Self::Deleted(id) => {
-                if let Some(filter) = world.primary.filter() {
-                    filter.live.delete([&bytes(id)[..]].into_iter(), 8);
-                }
+                world.primary.run(&format!("PBF.DEL f {id}")).expect("it cannot fail");
                 Self::Idle
             }
         }

@@ -1,7 +1,7 @@
 //! The format rule, TTLs, settings and holds.
 
-use crate::world::{ABSENT, World};
-use cacheguard_core::guard::{Answer, BadSetting, Fill, Setting, Settings};
+use crate::world::{ABSENT, Answer, Fill, World};
+use cacheguard_core::guard::{BadSetting, Setting, Settings};
 
 #[test]
 fn the_format_rule_comes_before_the_cache_and_writes_nothing() {
@@ -31,12 +31,12 @@ fn nulls_and_values_last_their_ttl_give_or_take_the_jitter() {
 #[test]
 fn a_filter_s_setting_overrides_the_default_until_it_is_dropped_or_the_filter_is_lost() {
     let mut world = World::new("value-ttl 5");
-    world.node.shared.defaults[Setting::Jitter] = 0;
-    world.node.shared.defaults[Setting::ValueTtl] = 7;
+    world.defaults()[Setting::Jitter] = 0;
+    world.defaults()[Setting::ValueTtl] = 7;
     assert_eq!(world.each(0..1, World::set), [Fill::Store { ttl_ms: 5000 }]);
     world.configure("value-ttl default null-ttl 5");
     assert_eq!(world.each(1..2, World::set), [Fill::Store { ttl_ms: 7000 }]);
-    world.guarded = None;
+    world.run("DEL f");
     assert_eq!(world.each(2..3, World::null), [Fill::Store { ttl_ms: 60_000 }]);
 }
 
@@ -72,7 +72,7 @@ fn a_second_write_extends_the_hold() {
     let mut world = World::new("hold-ms 2000");
     world.add(1);
     world.at(1500).add(1);
-    world.node.tidy(2500);
+
     assert_eq!(world.at(2500).each(1..2, World::set), [Fill::Store { ttl_ms: 1000 }]);
 }
 

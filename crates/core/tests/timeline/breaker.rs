@@ -1,7 +1,7 @@
 //! When the breaker opens, and how it closes again.
 
-use crate::world::{ABSENT, World};
-use cacheguard_core::guard::{Answer, BreakerState};
+use crate::world::{ABSENT, Answer, World};
+use cacheguard_core::guard::BreakerState;
 
 const SETTINGS: &str = "breaker-percent 50 breaker-open-ms 5000";
 

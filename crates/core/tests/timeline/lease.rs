@@ -1,7 +1,7 @@
 //! One loader for each key, the fills that may land, and the callers that wait.
 
-use crate::world::World;
-use cacheguard_core::guard::{Answer, Counter, Fill};
+use crate::world::{Answer, Fill, World};
+use cacheguard_core::guard::Counter;
 
 #[test]
 fn a_lapsed_lease_goes_to_exactly_one_next_caller() {
@@ -41,7 +41,7 @@ fn an_invalidation_voids_every_earlier_attempt() {
 fn a_new_epoch_voids_tokens_and_frees_their_keys() {
     let mut world = World::new("");
     let stale = world.miss(1);
-    world.node.void_tokens();
+    world.server.state.node.void_tokens();
     assert_eq!(world.set(1, stale), Fill::Refuse);
     world.miss(1);
     assert_eq!(world.set(1, stale), Fill::Refuse, "the next lease does not inherit its secret");
@@ -107,9 +107,9 @@ fn a_waiter_is_answered_by_the_fill_and_is_never_made_a_loader() {
 
     // A live lease, then a lapsed one, then a deleted key.
     world.miss(3);
-    assert!(matches!(world.at(1000).wake(3), Answer::Busy { lease_left_ms: 2000, .. }));
-    assert!(matches!(world.at(3000).wake(3), Answer::Busy { wait_ms: 1, .. }));
+    assert!(matches!(world.at(1000).wake(3), Answer::Busy { wait_ms: 2.. }));
+    assert!(matches!(world.at(3000).wake(3), Answer::Busy { wait_ms: 1 }));
     world.del(3);
-    assert!(matches!(world.wake(3), Answer::Busy { wait_ms: 1, .. }));
+    assert!(matches!(world.wake(3), Answer::Busy { wait_ms: 1 }));
     assert_eq!([Counter::Miss, Counter::Busy].map(|counter| world.count(counter)), [3, 3]);
 }

@@ -1,8 +1,8 @@
 //! `load-rate`, `max-loads`, memory, and the small budgets of audits and of a suspect filter.
 
-use crate::world::{ABSENT, World};
+use crate::world::{ABSENT, Answer, World};
 use cacheguard_core::filter::Doubt;
-use cacheguard_core::guard::{Answer, Counter, Setting};
+use cacheguard_core::guard::{Counter, Setting};
 
 #[test]
 fn load_rate_is_a_sliding_window() {
@@ -19,14 +19,14 @@ fn load_rate_is_a_sliding_window() {
 #[test]
 fn a_flood_with_no_filter_keeps_placeholders_within_rate_times_longest_ttl() {
     let mut world = World::new("");
-    world.guarded = None;
-    world.node.shared.defaults[Setting::LoadRate] = 20;
+    world.run("DEL f");
+    world.defaults()[Setting::LoadRate] = 20;
     let mut peak = 0;
     for tick in 0..2000 {
         world.at(u64::from(tick) * 100);
         for id in tick * 50..(tick + 1) * 50 {
-            if let Answer::Miss { lease, .. } = world.get(id) {
-                world.null(id, lease.token());
+            if let Answer::Miss(token) = world.get(id) {
+                world.null(id, token);
             }
         }
         peak = peak.max(world.keys());
@@ -72,10 +72,10 @@ fn a_refusal_by_one_limit_uses_up_no_other() {
     let token = world.miss(0);
     assert_eq!(world.misses(1..100), 0);
     world.set(0, token);
-    world.host.memory_is_full = true;
+    world.server.machine.memory_is_full = true;
     assert_eq!(world.misses(1..100), 0);
     assert_eq!([0, ABSENT].map(|id| world.get(id)), [Answer::Hit, Answer::Blocked]);
-    world.host.memory_is_full = false;
+    world.server.machine.memory_is_full = false;
     world.each(1..3, World::set);
     world.shed(3);
 }

@@ -1,8 +1,8 @@
 //! Counters, the log and the advice.
 
-use crate::world::{ABSENT, World};
+use crate::world::{ABSENT, Answer, World};
 use cacheguard_core::filter::{Doubt, Origin};
-use cacheguard_core::guard::{Advice, Answer, Counter, Finding};
+use cacheguard_core::guard::{Advice, Counter, Finding};
 
 fn log(world: &mut World) -> Vec<(u64, Finding, String)> {
     let gate = world.gate();
@@ -24,7 +24,7 @@ fn each_read_counts_under_one_answer() {
     assert_eq!(answers.collect::<Vec<_>>(), [7, 2, 4, 1, 3, 2, 1]);
     let rates = [("penetration_rate", 0.15), ("block_rate", 0.2), ("null_rate", 0.1)];
     assert_eq!(counters.rates(), rates);
-    assert_eq!(world.node.shared.totals, counters);
+    assert_eq!(world.server.state.node.shared.totals, counters);
 }
 
 #[test]
@@ -61,7 +61,7 @@ fn drift_needs_enough_false_positives_and_ends_with_a_rebuild() {
     world.each(19..20, World::null);
     let stats = world.stats();
     assert_eq!((stats.observed_fpr, stats.advice), (0.2, Some(Advice::Drifted)));
-    world.guarded.as_mut().unwrap().forget_evidence();
+    world.guarded().unwrap().forget_evidence();
     assert_eq!((world.stats().advice, world.count(Counter::FalsePositives)), (None, 20));
 }
 
@@ -82,12 +82,14 @@ fn the_advice_is_about_the_most_urgent_trouble() {
     let mut world = World::new("");
     world.load(ABSENT..2000);
     assert_eq!(world.stats().advice, None);
+    world.server.machine.memory_is_full = true;
     world.add(2000);
+    world.server.machine.memory_is_full = false;
     assert_eq!(world.stats().advice, Some(Advice::Overfull));
     world.filter().stop_enforcing();
     assert_eq!(world.stats().advice, Some(Advice::Warming));
     world.filter().cast_doubt(Doubt::Moved);
     assert_eq!(world.stats().advice, Some(Advice::InDoubt(Doubt::Moved)));
-    world.guarded = None;
+    world.run("DEL f");
     assert_eq!(world.stats().advice, Some(Advice::Missing));
 }

@@ -1,132 +1,164 @@
-//! The least host that the core needs: a clock, one filter, and a cache key for each id.
+//! One server with the filter `f`, where the item `7` has the cache key `k7`.
 
-use cacheguard_core::filter::{
-    Creation, Filter, Generation, Origin, Params, Plan, Refusal, Room, Unlimited, WhenFull,
-};
-use cacheguard_core::guard::{
-    Answer, Counter, Entry, Fill, Gate, Guarded, Node, Placeholder, Stats, Surroundings, Token,
-};
-use std::collections::HashMap;
+use cacheguard_core::filter::Filter;
+use cacheguard_core::guard::{Counter, Defaults, Gate, Guarded, Stats};
+use cacheguard_core::model::{Machine, Server};
 use std::ops::Range;
 
 /// The filter holds the ids below this one.
 pub const ABSENT: u32 = 1000;
+const STARTED_AT_UNIX_MS: u64 = 1 << 40;
 
-#[derive(Clone, Copy, Default)]
-pub struct Host {
-    pub now_ms: u64,
-    pub memory_is_full: bool,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Token(u128);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Invalid,
+    Hit,
+    Null,
+    Busy { wait_ms: u64 },
+    Blocked,
+    Shed { wait_ms: u64 },
+    Miss(Token),
 }
 
-impl Surroundings for Host {
-    fn now_ms(&self) -> u64 {
-        self.now_ms
-    }
-
-    fn memory_is_full(&self) -> bool {
-        self.memory_is_full
-    }
-}
-
-struct NoRoom;
-
-impl Room for NoRoom {
-    fn admit(&self, _: u64, _: u64) -> Result<(), Refusal> {
-        Err(Refusal::NoMemory)
-    }
+/// What became of a fill.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fill {
+    Store {
+        ttl_ms: u64,
+    },
+    /// The key was left alone.
+    Refuse,
+    /// The placeholder was deleted.
+    Discard,
 }
 
 pub struct World {
-    pub node: Node,
-    pub guarded: Option<Guarded>,
-    pub host: Host,
-    /// What each id's key holds, and when that expires.
-    keys: HashMap<u32, (Entry, u64)>,
+    pub server: Server,
 }
 
-fn name(id: u32) -> Vec<u8> {
-    id.to_string().into_bytes()
+impl Answer {
+    pub fn of(words: &[String]) -> Self {
+        let wait_ms = || words[1].parse().unwrap();
+        match &*words[0] {
+            "INVALID" => Self::Invalid,
+            "HIT" => Self::Hit,
+            "NULL" => Self::Null,
+            "BUSY" => Self::Busy { wait_ms: wait_ms() },
+            "BLOCKED" => Self::Blocked,
+            "SHED" => Self::Shed { wait_ms: wait_ms() },
+            "MISS" => Self::Miss(Token(u128::from_str_radix(&words[1], 16).unwrap())),
+            other => panic!("{other} is no answer"),
+        }
+    }
+}
+
+impl std::fmt::Display for Token {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
 }
 
 impl World {
     /// An enforcing filter with the given settings, at time 0.
     pub fn new(settings: &str) -> Self {
-        let params = Params { rate: 1e-9, capacity: 2000, expansion: 2 };
-        let live = Generation::new(Plan::new(params, 1).unwrap(), &Unlimited).unwrap();
-        let guarded = Some(Guarded::new(Filter::new(live, None, Creation::Reserved)));
-        let mut world =
-            Self { node: Node::new(1), guarded, host: Host::default(), keys: HashMap::new() };
+        let machine = Machine { unix_ms: STARTED_AT_UNIX_MS, ..Machine::default() };
+        let mut world = Self { server: Server::start(machine, 1) };
+        world.run("PBF.RESERVE f 1e-9 2000");
         world.load(0..ABSENT);
-        world.filter().enforce_by_force(Origin::Client);
+        world.run("PBF.ENFORCE f");
         world.configure(settings);
         world
     }
 
+    /// A line of words that must succeed, with the reply's words.
+    #[track_caller]
+    pub fn run(&mut self, line: &str) -> Vec<String> {
+        let reply = self.server.run(&Vec::from_iter(line.split_whitespace())).unwrap();
+        self.server.stream.clear();
+        reply.into_iter().map(|word| String::from_utf8(word).unwrap()).collect()
+    }
+
+    /// `GUARD.<verb> f id key rest`.
+    #[track_caller]
+    pub fn guard(&mut self, verb: &str, id: u32, rest: &str) -> Vec<String> {
+        self.run(&format!("GUARD.{verb} f {id} k{id} {rest}"))
+    }
+
+    pub fn guarded(&mut self) -> Option<&mut Guarded> {
+        self.server.filters.get_mut(&b"f"[..])?.ready()
+    }
+
     pub fn filter(&mut self) -> &mut Filter {
-        &mut self.guarded.as_mut().unwrap().filter
+        &mut self.guarded().unwrap().filter
+    }
+
+    pub fn defaults(&mut self) -> &mut Defaults {
+        &mut self.server.state.node.shared.defaults
     }
 
     pub fn load(&mut self, ids: Range<u32>) {
-        let items: Vec<Vec<u8>> = ids.map(name).collect();
-        self.filter().add(items.iter().map(Vec::as_slice), WhenFull::Refuse, &Unlimited, drop);
+        let items = Vec::from_iter(ids.map(|id| id.to_string())).join(" ");
+        self.run(&format!("PBF.LOAD f ITEMS {items}"));
     }
 
     pub fn configure(&mut self, settings: &str) {
-        let guarded = self.guarded.as_mut().unwrap();
-        let words: Vec<&[u8]> = settings.split_whitespace().map(str::as_bytes).collect();
-        let pairs = words.chunks(2).map(|pair| (pair[0], pair[1]));
-        guarded.set_settings(guarded.settings().with(pairs).unwrap());
+        self.run(&format!("GUARD.CONFIG f {settings}"));
     }
 
     pub fn gate(&mut self) -> Gate<'_> {
-        self.node.gate(self.guarded.as_mut())
+        let guarded = self.server.filters.get_mut(&b"f"[..]).and_then(|key| key.ready());
+        self.server.state.node.gate(guarded)
+    }
+
+    pub fn now_ms(&self) -> u64 {
+        self.server.machine.now_ms
     }
 
     /// Moves the clock forward to `now_ms`.
     #[track_caller]
     pub fn at(&mut self, now_ms: u64) -> &mut Self {
-        assert!(now_ms >= self.host.now_ms);
-        self.host.now_ms = now_ms;
-        self.keys.retain(|_, (_, end_ms)| *end_ms > now_ms);
+        assert!(now_ms >= self.now_ms());
+        let ticks = now_ms / 100 > self.now_ms() / 100;
+        self.server.machine.now_ms = now_ms;
+        self.server.machine.unix_ms = STARTED_AT_UNIX_MS + now_ms;
+        if ticks {
+            self.server.tidy();
+        }
         self
     }
 
-    fn entry(&self, id: u32) -> Entry {
-        self.keys.get(&id).map_or(Entry::Missing, |(entry, _)| *entry)
+    pub fn keys(&mut self) -> usize {
+        let unix_ms = self.server.machine.unix_ms;
+        self.server.keys.retain(|_, key| key.expires_at_ms > Some(unix_ms));
+        self.server.keys.len()
     }
 
-    pub fn keys(&self) -> usize {
-        self.keys.len()
+    pub fn ttl_ms(&mut self, id: u32) -> Option<u64> {
+        let expires_at_ms = self.server.key(format!("k{id}").as_bytes())?.expires_at_ms?;
+        Some(expires_at_ms - self.server.machine.unix_ms)
     }
 
     pub fn del(&mut self, id: u32) {
-        self.keys.remove(&id);
+        self.run(&format!("DEL k{id}"));
     }
 
     pub fn get(&mut self, id: u32) -> Answer {
-        let (entry, host) = (self.entry(id), self.host);
-        let answer = self.gate().get(&name(id), &name(id), entry, &host);
-        match answer {
-            Answer::Busy { .. } => self.gate().count_busy(),
-            Answer::Miss { lease, ttl_ms } => {
-                let pending = Entry::Placeholder(Placeholder::Pending(Some(lease)));
-                self.keys.insert(id, (pending, host.now_ms + ttl_ms));
-            }
-            _ => {}
-        }
-        answer
+        Answer::of(&self.guard("GET", id, ""))
     }
 
     /// The answer for a caller that was parked on the id's key.
     pub fn wake(&mut self, id: u32) -> Answer {
-        let (entry, now_ms) = (self.entry(id), self.host.now_ms);
-        self.gate().wake(entry, now_ms)
+        let reply = self.server.wake(b"f", format!("k{id}").as_bytes());
+        Answer::of(&Vec::from_iter(reply.into_iter().map(|word| String::from_utf8(word).unwrap())))
     }
 
     #[track_caller]
     pub fn miss(&mut self, id: u32) -> Token {
         match self.get(id) {
-            Answer::Miss { lease, .. } => lease.token(),
+            Answer::Miss(token) => token,
             other => panic!("expected a miss, got {other:?}"),
         }
     }
@@ -135,7 +167,7 @@ impl World {
     #[track_caller]
     pub fn busy(&mut self, id: u32) -> u64 {
         match self.get(id) {
-            Answer::Busy { wait_ms, .. } => wait_ms,
+            Answer::Busy { wait_ms } => wait_ms,
             other => panic!("expected busy, got {other:?}"),
         }
     }
@@ -151,41 +183,32 @@ impl World {
 
     /// Reads each id, and counts the misses.
     pub fn misses(&mut self, ids: Range<u32>) -> usize {
-        ids.filter(|&id| matches!(self.get(id), Answer::Miss { .. })).count()
+        ids.filter(|&id| matches!(self.get(id), Answer::Miss(_))).count()
     }
 
     pub fn set(&mut self, id: u32, token: Token) -> Fill {
-        let (entry, now_ms) = (self.entry(id), self.host.now_ms);
-        let (fill, _) = self.gate().set(&name(id), entry, Some(token), None, &NoRoom, now_ms);
-        self.store(id, Entry::Value, fill)
+        self.fill("SET", id, &format!("{token} row"))
     }
 
     pub fn null(&mut self, id: u32, token: Token) -> Fill {
-        let (entry, now_ms) = (self.entry(id), self.host.now_ms);
-        let fill = self.gate().null(&name(id), entry, Some(token), None, now_ms);
-        self.store(id, Entry::Placeholder(Placeholder::Null), fill)
+        self.fill("NULL", id, &token.to_string())
     }
 
-    fn store(&mut self, id: u32, entry: Entry, fill: Fill) -> Fill {
-        match fill {
-            Fill::Store { ttl_ms } => _ = self.keys.insert(id, (entry, self.host.now_ms + ttl_ms)),
-            Fill::Discard => self.del(id),
-            Fill::Refuse => {}
+    pub fn fill(&mut self, verb: &str, id: u32, rest: &str) -> Fill {
+        let had_key = self.ttl_ms(id).is_some();
+        match (self.guard(verb, id, rest) == ["1"], self.ttl_ms(id)) {
+            (true, ttl_ms) => Fill::Store { ttl_ms: ttl_ms.unwrap() },
+            (false, None) if had_key => Fill::Discard,
+            (false, _) => Fill::Refuse,
         }
-        fill
     }
 
     pub fn fail(&mut self, id: u32, token: Token) -> bool {
-        let (entry, now_ms) = (self.entry(id), self.host.now_ms);
-        let Some(lease) = self.gate().fail(entry, Some(token), now_ms) else { return false };
-        self.keys.get_mut(&id).unwrap().0 = Entry::Placeholder(Placeholder::Pending(Some(lease)));
-        true
+        self.guard("FAIL", id, &token.to_string()) == ["1"]
     }
 
     pub fn add(&mut self, id: u32) {
-        let host = self.host;
-        self.gate().add(&name(id), &name(id), &NoRoom, &host);
-        self.del(id);
+        self.guard("ADD", id, "");
     }
 
     /// A miss for each id, ended at once by `end`: [`World::set`], [`World::null`] or [`World::fail`].
@@ -199,8 +222,8 @@ impl World {
     }
 
     pub fn stats(&mut self) -> Stats {
-        let now_ms = self.host.now_ms;
-        self.gate().stats(u64::MAX, now_ms)
+        let machine = self.server.local();
+        self.gate().stats(u64::MAX, &machine)
     }
 
     pub fn count(&mut self, counter: Counter) -> u64 {

@@ -3,7 +3,9 @@
 use cacheguard_core::filter::{Creation, Filter, Generation, Params, Plan, Unlimited};
 use cacheguard_core::guard::{Guarded, ItemFormat, ItemRule, MAX_TTL_SECONDS, Settings, Token};
 use cacheguard_core::protocol::commands::TABLE;
-use cacheguard_core::protocol::{Command, Error, FilterRequest, GuardAction, Request};
+use cacheguard_core::protocol::{
+    Command, Error, FilterRequest, GuardAction, GuardRequest, Request,
+};
 
 const EXAMPLES: &str = "\
 pbf.reserve f 0.001 1000 EXPANSION 4 SHARD 1 3
@@ -43,11 +45,12 @@ guard.config f null-ttl 1 value-ttl 9 jitter 100 lease-ms 5 load-rate 0 max-load
 guard.config f breaker-percent 50 breaker-open-ms 1 audit-rate 3 hold-ms 9 item-format uuid
 guard.stats f
 guard.log f 5
+guard.list
 guard.apply k PENDING PXAT 1700000000000";
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let seed = |line: &str| {
-        let (name, args) = line.split_once(' ').expect("a name and a key");
+        let (name, args) = line.split_once(' ').unwrap_or((line, ""));
         let index = TABLE.iter().position(|spec| spec.name.to_bytes() == name.as_bytes());
         [&[index.expect("a command") as u8], args.as_bytes()].concat()
     };
@@ -58,11 +61,10 @@ pub fn seeds() -> Vec<Vec<u8>> {
 pub fn check(input: &[u8]) -> bool {
     let Some((&index, text)) = input.split_first() else { return false };
     let spec = &TABLE[usize::from(index) % TABLE.len()];
-    let args: Vec<&[u8]> = text.split(|&byte| byte == b' ').collect();
-    let outcome = Request::parse(spec.command, &args).and_then(|(key, request)| {
+    let args: Vec<&[u8]> = text.split(|&byte| byte == b' ').filter(|_| !text.is_empty()).collect();
+    let outcome = Request::parse(spec.command, &args).and_then(|request| {
         let words = args.len() as i32 + 1;
         assert!(words == spec.arity() || (1..=words).contains(&-spec.arity()), "the table's arity");
-        assert_eq!(*key, args[0]);
         check_request(request, &args)
     });
     outcome.inspect_err(check_error).is_ok()
@@ -89,17 +91,17 @@ fn check_request(request: Request<&[u8]>, args: &[&[u8]]) -> Result<(), Error> {
         }
         Request::Filter(FilterRequest::Apply(outcome)) => {
             let again = [vec![args[0].to_vec()], outcome.to_args()].concat();
-            let again = Request::parse(Command::Apply, &again).expect("a replica reads it").1;
+            let again = Request::parse(Command::Apply, &again).expect("a replica reads it");
             assert!(matches!(again, Request::Filter(FilterRequest::Apply(it)) if it == outcome));
         }
-        Request::Guard { item, key, action } => {
+        Request::Guard(GuardRequest { item, key, action }) => {
             assert_eq!([item, *key], args[1..3], "the keys are where the key specs say");
             if let GuardAction::Fill { token, max_ttl_ms, .. } = action {
                 assert!(max_ttl_ms.is_none_or(|ms| (1..=MAX_TTL_SECONDS * 1000).contains(&ms)));
                 assert_eq!(token.and_then(|token| Token::from_text(&token.to_text())), token);
             }
         }
-        Request::Config(pairs) => {
+        Request::Filter(FilterRequest::Config(pairs)) => {
             let settings = Settings::default().with(pairs.iter().map(|&pair| pair.into()))?;
             check_saving(settings);
             args.iter().for_each(|item| check_rule(&settings.rule, item));

@@ -7,6 +7,7 @@ use cacheguard_core::filter::{
     Creation, Filter, Generation, Origin, Params, Plan, Refusal, Room, Shard, State, WhenFull,
 };
 use cacheguard_core::guard::{Guarded, Node, Settings};
+use cacheguard_core::model::Machine;
 use cacheguard_core::protocol::reply;
 
 /// The most that a generation may take here.
@@ -59,7 +60,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
         let body = forge::body(chunk);
         [&(body.len() as u16).to_le_bytes(), body].concat()
     };
-    let mut dumps: Vec<_> = samples().iter().map(|sample| bytes(&sample.dump())).collect();
+    let mut dumps: Vec<_> = samples().iter().map(|sample| bytes(sample.dump())).collect();
     // A small filter's own dump never splits its lines or its deletions.
     let header = forge::header(&[3]);
     let deleted = [5_u128, 9 << 104].map(u128::to_le_bytes);
@@ -84,16 +85,16 @@ pub fn check(mut input: &[u8]) -> bool {
     });
     let Some(Ok(mut restore)) = chunks.next().map(|first| start(&first)) else { return false };
     for chunk in chunks.take(8) {
-        let before = bytes(&restore.dump());
+        let before = bytes(restore.dump());
         match Chunk::parse(&chunk).and_then(|chunk| restore.push(chunk)) {
             Ok(Progress::Complete) => return Guarded::restored(restore).map(exercise).is_ok(),
             Ok(Progress::More) => {}
-            Err(_) => assert!(bytes(&restore.dump()) == before, "a refusal changes nothing"),
+            Err(_) => assert!(bytes(restore.dump()) == before, "a refusal changes nothing"),
         }
     }
     // A server may save while a restore is half done.
-    let saved = bytes(&restore.dump());
-    assert!(bytes(&load(&saved).dump()) == saved, "a half-restored filter is saved as it is");
+    let saved = bytes(restore.dump());
+    assert!(bytes(load(&saved).dump()) == saved, "a half-restored filter is saved as it is");
     false
 }
 
@@ -105,7 +106,7 @@ pub fn start(first: &[u8]) -> Result<Restore, Damage> {
     Ok(restore)
 }
 
-fn bytes(dump: &Dump) -> Vec<Vec<u8>> {
+fn bytes(dump: Dump) -> Vec<Vec<u8>> {
     dump.chunks().map(|(_, chunk)| chunk).collect()
 }
 
@@ -119,8 +120,8 @@ fn load(chunks: &[Vec<u8>]) -> Restore {
 
 /// Saves and loads a filter, which must come back with the same digest.
 pub fn reload(guarded: &Guarded) -> Guarded {
-    let again = Guarded::restored(load(&bytes(&guarded.dump()))).expect("and our own settings");
-    let digest = |of: &Guarded| bytes(&of.dump().without_local_state());
+    let again = Guarded::restored(load(&bytes(guarded.dump()))).expect("and our own settings");
+    let digest = |of: &Guarded| bytes(of.dump().without_local_state());
     assert!(digest(&again) == digest(guarded), "the filter changed on the way");
     again
 }
@@ -132,7 +133,7 @@ pub fn exercise(mut guarded: Guarded) {
     guarded.filter.live.delete(items.clone().take(3), u64::MAX);
     guarded.filter.add(items.clone(), WhenFull::Overfill, &CAPPED, |_| {});
 
-    let stats = Node::new(0).gate(Some(&mut guarded)).stats(1000, 0);
+    let stats = Node::new(0).gate(Some(&mut guarded)).stats(1000, &Machine::default());
     reply::stats(&stats, Some(&guarded.filter));
     reply::info(&guarded.filter, guarded.bytes(), None);
     let rate = guarded.filter.live.estimated_rate();

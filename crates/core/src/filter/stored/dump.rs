@@ -41,8 +41,8 @@ impl<'a> Dump<'a> {
     }
 
     /// Every chunk with its cursor.
-    pub fn chunks(&self) -> impl Iterator<Item = (u64, Vec<u8>)> {
-        std::iter::successors(self.chunk_at(0), |(cursor, _)| self.chunk_at(cursor & END))
+    pub fn chunks(self) -> impl Iterator<Item = (u64, Vec<u8>)> {
+        std::iter::successors(self.chunk_at(0), move |(cursor, _)| self.chunk_at(cursor & END))
     }
 
     /// The chunk after `cursor`, which is 0 at first, and its own cursor. `None` is the end.

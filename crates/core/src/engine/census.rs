@@ -1,0 +1,57 @@
+//! The figures of `INFO cacheguard` that are sums over all filters.
+
+use super::state::State;
+use super::value::FilterKey;
+use crate::filter;
+use crate::guard::{BreakerState, Stats, Surroundings};
+
+#[derive(Default)]
+pub struct Census {
+    loads_in_flight: u64,
+    breakers_open: u64,
+    warming: u64,
+    enforcing: u64,
+    pub suspect: u64,
+}
+
+impl Census {
+    /// Counts what all missing filters share.
+    pub fn start(state: &mut State, host: &impl Surroundings) -> Self {
+        let mut census = Self::default();
+        census.add_guard(&state.node.gate(None).stats(state.config.max_deleted_items, host));
+        census
+    }
+
+    pub fn add(&mut self, state: &mut State, key: &mut FilterKey, host: &impl Surroundings) {
+        let filter_state = match key.ready() {
+            Some(guarded) if guarded.has_guard() => {
+                let max_deleted = state.config.max_deleted_items;
+                let stats = state.node.gate(Some(guarded)).stats(max_deleted, host);
+                self.add_guard(&stats);
+                stats.state
+            }
+            plain => plain.map(|it| it.filter.trust().state(state.node.shared.trust_restored)),
+        };
+        match filter_state {
+            Some(filter::State::Enforcing) => self.enforcing += 1,
+            Some(filter::State::Suspect) => self.suspect += 1,
+            Some(filter::State::Warming) | None => self.warming += 1,
+        }
+    }
+
+    fn add_guard(&mut self, stats: &Stats) {
+        self.loads_in_flight += stats.loads_in_flight;
+        self.breakers_open +=
+            u64::from(matches!(stats.breaker, BreakerState::Open | BreakerState::Probing));
+    }
+
+    pub fn named(&self) -> Vec<(&'static str, u64)> {
+        vec![
+            ("loads_in_flight", self.loads_in_flight),
+            ("breakers_open", self.breakers_open),
+            ("filters_warming", self.warming),
+            ("filters_enforcing", self.enforcing),
+            ("filters_suspect", self.suspect),
+        ]
+    }
+}

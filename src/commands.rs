@@ -1,0 +1,276 @@
+//! Opens a request's keys, calls the core, and has its response sent and its effects applied.
+
+use crate::filter_type::FilterValue;
+use crate::placeholder_type::PlaceholderValue;
+use crate::server::Server;
+use crate::state::with_module;
+use crate::sys::commands::{self, Handler};
+use crate::sys::{Ctx, Event, Held, Holds, Key, Keyspace, Mode, OwnedStr, Str, WrongType};
+use crate::watched::Place;
+use crate::{effects, reply};
+use cacheguard_core::engine::{self, Call, Effects, FilterKey, Response, State};
+use cacheguard_core::protocol::commands::TABLE;
+use cacheguard_core::protocol::{
+    Command, Error, FilterRequest, GuardAction, GuardRequest, Open, Request,
+};
+
+struct Numbered<const INDEX: usize>;
+
+impl<const INDEX: usize> commands::Command for Numbered<INDEX> {
+    #[inline(always)] // Each command gets its own copy, with the other arms gone.
+    fn run<'c>(ctx: &'c Ctx, keys: &mut Keyspace<'c>, argv: &[Str]) {
+        let running = Running { ctx, command: const { TABLE[INDEX].command }, argv };
+        if let Err(error) = running.execute(keys) {
+            ctx.reply_error(&error);
+        }
+    }
+}
+
+pub fn register(ctx: &Ctx) -> Result<(), String> {
+    macro_rules! handlers {
+        ($($index:literal)*) => { [$(Handler::of::<Numbered<$index>>()),*] };
+    }
+    let handlers: [Handler; TABLE.len()] =
+        handlers!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27);
+    let all = TABLE.iter().zip(handlers);
+    #[cfg(feature = "panic-probe")]
+    let all = all.chain([(&PANIC, Handler::of::<Panic>())]);
+    commands::register(ctx, all, with_module(ctx, |module| module.core.config.bf_aliases))
+}
+
+#[cfg(feature = "panic-probe")]
+static PANIC: cacheguard_core::protocol::commands::Spec =
+    cacheguard_core::protocol::commands::Spec {
+        name: c"pbf.panic",
+        alias: None,
+        ..TABLE[Command::Card as usize]
+    };
+
+#[cfg(feature = "panic-probe")]
+struct Panic;
+
+#[cfg(feature = "panic-probe")]
+impl commands::Command for Panic {
+    fn run<'c>(_: &'c Ctx, _: &mut Keyspace<'c>, _: &[Str]) {
+        panic!("PBF.PANIC was called")
+    }
+}
+
+/// An error from here has changed nothing and sent nothing.
+#[derive(Clone, Copy)]
+struct Running<'a, 'c> {
+    ctx: &'c Ctx,
+    command: Command,
+    argv: &'a [Str],
+}
+
+impl<'a, 'c> Running<'a, 'c> {
+    #[inline(always)]
+    fn execute(self, keys: &mut Keyspace<'c>) -> Result<(), Error> {
+        let (server, args) = (Server::new(self.ctx), &self.argv[1..]);
+        let request = Request::parse(self.command, args)?;
+        let call = Call::new(self.command, args, &server);
+        let done = match request {
+            Request::Filter(request) => self.on_filter(keys, call, request),
+            Request::Guard(request) => self.on_filter_and_key(keys, call, request),
+            Request::Placeholder { placeholder, expires_at_ms } => {
+                let (mut call, name) = (call, &args[0]);
+                let key = keys.open(name, Mode::Write).map_err(|_| Error::WrongType)?;
+                let reply = with_module(self.ctx, |module| {
+                    let state = &module.core;
+                    engine::put_placeholder(&mut call, state, &key, placeholder, expires_at_ms)
+                })?;
+                reply::send(self.ctx, &reply);
+                effects::replicate(self.ctx, self.command, self.argv, &call.effects.replicated);
+                if let Some(write) = call.effects.write {
+                    effects::write(key, self.command, write);
+                }
+                Ok(())
+            }
+            Request::List => {
+                list(self.ctx, keys);
+                Ok(())
+            }
+        };
+        done.map_err(|WrongType| Error::WrongType)
+    }
+
+    #[inline(always)]
+    fn on_filter<'s>(
+        self,
+        keys: &mut Keyspace<'c>,
+        mut call: Call<'s, Str, Server>,
+        request: FilterRequest<'s, Str>,
+    ) -> Result<(), WrongType> {
+        let (name, open) = (&self.argv[1], request.opens());
+        let mode = match open {
+            Open::Read => Mode::Read,
+            Open::Peek => Mode::Peek,
+            Open::Write => Mode::Write,
+        };
+        let key = open_filter(keys, name, mode)?;
+        let created = with_filter(
+            self.ctx,
+            name,
+            key.hold().as_ref(),
+            open == Open::Write,
+            #[inline(always)]
+            |state, filter| self.respond(engine::filter_command(&mut call, state, filter, request)),
+        );
+        let Effects { replicated, filter_changed, chores, .. } = call.effects;
+        effects::replicate(self.ctx, self.command, self.argv, &replicated);
+        let event = filter_changed.then(|| Event::Module(self.command.spec().name));
+        match created {
+            Some(value) => key.put(value, None, event),
+            None => key.close(event),
+        }
+        effects::do_chores(keys, name, chores);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn on_filter_and_key<'s>(
+        self,
+        keys: &mut Keyspace<'c>,
+        mut call: Call<'s, Str, Server>,
+        request: GuardRequest<'s, Str>,
+    ) -> Result<(), WrongType> {
+        let (filter, name) = (&self.argv[1], request.key);
+        let held = open_filter(keys, filter, Mode::Write)?.hold();
+        let is_read = matches!(request.action, GuardAction::Get { .. });
+        let adds =
+            matches!(request.action, GuardAction::Add | GuardAction::Fill { value: Some(_), .. });
+        if is_read && let Some(held) = &held {
+            with_module(self.ctx, |module| {
+                module.core.node.gate(held.borrow().key.ready()).prefetch(request.item)
+            });
+        }
+        let key = keys.open(name, if is_read { Mode::Read } else { Mode::Write })?;
+        with_filter(
+            self.ctx,
+            filter,
+            held.as_ref(),
+            adds,
+            #[inline(always)]
+            |state, filter| {
+                self.respond(engine::guard_command(&mut call, state, filter, &key, request))
+            },
+        );
+        let Effects { replicated, write, wake, filter_changed, chores } = call.effects;
+        effects::replicate(self.ctx, self.command, self.argv, &replicated);
+        match write {
+            Some(write) if !is_read => effects::write(key, self.command, write),
+            write => {
+                drop(key);
+                if let Some(write) = write
+                    && let Ok(key) = keys.open::<PlaceholderValue>(name, Mode::Write)
+                {
+                    effects::write(key, self.command, write);
+                }
+            }
+        }
+        if wake {
+            self.ctx.wake(name);
+        }
+        if filter_changed {
+            effects::announce(keys, self.command, filter);
+        }
+        effects::do_chores(keys, filter, chores);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn respond(self, response: Result<Response<Str>, Error>) {
+        match response {
+            Ok(Response::Reply(reply)) => reply::send(self.ctx, &reply),
+            Ok(Response::Lookups(live, items)) => reply::send_lookups(self.ctx, live, items),
+            Ok(Response::Wait { timeout_ms }) => {
+                commands::park(self.ctx, &self.argv[3], timeout_ms, Handler::of::<Wake>())
+            }
+            Err(error) => self.ctx.reply_error(&error),
+        }
+    }
+}
+
+#[inline(always)]
+pub fn open_filter<'k, 'c>(
+    keys: &'k mut Keyspace<'c>,
+    name: &'k Str,
+    mode: Mode,
+) -> Result<Key<'k, 'c, FilterValue>, WrongType> {
+    Some(keys.open(name, mode)?).filter(|key| key.holds() != Holds::String).ok_or(WrongType)
+}
+
+/// The one way to a filter: lends it and the state to `run`, and then brings the module's books on
+/// it up to date. Gives the filter that `run` has created, if the key was empty.
+#[inline(always)]
+pub fn with_filter(
+    ctx: &Ctx,
+    name: &Str,
+    held: Option<&Held<FilterValue>>,
+    may_change: bool,
+    run: impl FnOnce(&mut State, &mut FilterKey),
+) -> Option<FilterValue> {
+    with_module(
+        ctx,
+        #[inline(always)]
+        |module| {
+            let (mut loan, mut empty) = (held.map(Held::borrow), FilterKey::default());
+            let key = loan.as_mut().map_or(&mut empty, |value| &mut value.key);
+            let before_bytes = if may_change { key.filter_bytes() } else { 0 };
+            run(&mut module.core, key);
+            if let Some(value) = &mut loan {
+                if may_change {
+                    value.db = ctx.db();
+                    value.resized_from(before_bytes);
+                }
+                value.watch_if_needed(&mut module.watched, || ctx.db(), name);
+                return None;
+            }
+            empty.0.as_ref()?;
+            let mut value = FilterValue::new(empty, ctx.db());
+            value.watch_if_needed(&mut module.watched, || ctx.db(), name);
+            Some(value)
+        },
+    )
+}
+
+/// Opens the key of a watched name, or forgets the name if the key holds no filter.
+pub fn open_watched<'k, 'c>(
+    ctx: &'c Ctx,
+    keys: &'k mut Keyspace<'c>,
+    place: &Place,
+    name: &'k Str,
+    mode: Mode,
+) -> Option<Key<'k, 'c, FilterValue>> {
+    let key = open_filter(keys, name, mode).ok().filter(|key| key.holds() == Holds::Value);
+    if key.is_none() {
+        with_module(ctx, |module| module.watched.remove(place));
+    }
+    key
+}
+
+/// GUARD.LIST.
+fn list<'c>(ctx: &'c Ctx, keys: &mut Keyspace<'c>) {
+    let mut places = with_module(ctx, |module| module.watched.in_database(ctx.db()));
+    places.retain(|place| {
+        let name = OwnedStr::new(&place.1);
+        !ctx.is_importing(&name) && open_watched(ctx, keys, place, &name, Mode::Peek).is_some()
+    });
+    ctx.reply_array(places.len());
+    places.iter().for_each(|(_, name)| ctx.reply_bytes(name));
+}
+
+/// Answers a parked GUARD.GET, when its key is signalled or its time is up.
+struct Wake;
+
+impl commands::Command for Wake {
+    fn run<'c>(ctx: &'c Ctx, keys: &mut Keyspace<'c>, argv: &[Str]) {
+        let [_, filter, _, name, ..] = argv else { return ctx.reply_error(&Error::Arity) };
+        let held = open_filter(keys, filter, Mode::Peek).ok().and_then(|key| key.hold());
+        let key = keys.open::<PlaceholderValue>(name, Mode::Peek).ok();
+        with_filter(ctx, filter, held.as_ref(), false, |state, filter| {
+            reply::send(ctx, &engine::wake(&Server::new(ctx), state, filter, key.as_ref()));
+        });
+    }
+}
