@@ -1,6 +1,7 @@
 package cacheguard
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -107,7 +108,7 @@ func (c *Cache[K, V]) read(ctx context.Context, ids []K, answers map[Place]answe
 			wait = min(wait, answers[p].wait)
 		}
 		if err := sleep(ctx, min(wait, left)); err != nil || left <= 0 {
-			return nil, &TryLaterError{wait, err}
+			return nil, &TryLaterError{wait, cmp.Or(err, answers[pending[0]].cause)}
 		}
 		singly := slices.Collect(slices.Chunk(pending, 1))
 		answers = ask(ctx, c.client, singly, "waited", time.Since(began).Milliseconds())

@@ -2,6 +2,7 @@ package cacheguard
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -30,7 +31,14 @@ func parse(reply any) answer {
 	return answer{word: pair[0].(string), payload: payload, wait: time.Duration(ms) * time.Millisecond}
 }
 
-func isMoving(err error) bool { return redis.HasErrorPrefix(err, "TRYAGAIN") }
+// While a slot moves, the cluster client goes round these for a while, and then gives the last.
+func isMoving(err error) bool {
+	return hasCode(err, "TRYAGAIN", "ASK", "MOVED")
+}
+
+func hasCode(err error, codes ...string) bool {
+	return slices.ContainsFunc(codes, func(code string) bool { return redis.HasErrorPrefix(err, code) })
+}
 
 // ask gives an answer for each place. A group shares a filter. Only a group of one takes options.
 func ask(ctx context.Context, client redis.UniversalClient, groups [][]Place, options ...any) map[Place]answer {
@@ -57,7 +65,7 @@ func ask(ctx context.Context, client redis.UniversalClient, groups [][]Place, op
 func collect(ctx context.Context, client redis.UniversalClient, group []Place, command *redis.Cmd, answers map[Place]answer) {
 	replies, err := command.Slice()
 	var values map[Place]string
-	if redis.HasErrorPrefix(err, "MISCONF") || redis.HasErrorPrefix(err, "NOREPLICAS") {
+	if hasCode(err, "MISCONF", "NOREPLICAS") {
 		values = peek(ctx, client, group)
 	}
 	for i, p := range group {
@@ -65,7 +73,7 @@ func collect(ctx context.Context, client redis.UniversalClient, group []Place, c
 		case cached:
 			answers[p] = answer{word: "HIT", payload: value}
 		case isMoving(err):
-			answers[p] = answer{word: "BUSY", wait: movingWait}
+			answers[p] = answer{word: "BUSY", wait: movingWait, cause: err}
 		case err != nil:
 			answers[p] = parse(err)
 		case len(group) == 1:

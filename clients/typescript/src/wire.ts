@@ -26,9 +26,11 @@ export class TryLater extends Error {
   }
 }
 
-/** ioredis retries TRYAGAIN for a while, and then quotes it in an error of its own. */
+/** A cluster client goes round TRYAGAIN, ASK and MOVED for a while, and then gives up. */
+const MOVING = /^(TRYAGAIN|Too many Cluster redirections($|.*\b(TRYAGAIN|ASK|MOVED)\b))/;
+
 export function isMoving(error: unknown): boolean {
-  return error instanceof Error && /^(Too many Cluster .*)?TRYAGAIN/.test(error.message);
+  return error instanceof Error && MOVING.test(error.message);
 }
 
 function refusesWrites(error: unknown): boolean {

@@ -12,7 +12,6 @@ pub fn all(app: &mut App) {
     waits(app);
     limits(app);
     failures(app);
-    failed_refreshes(app);
 }
 
 /// The lines of a file of vectors.
@@ -142,5 +141,3 @@ fn failures(app: &mut App) {
     app.answer(call, &format!("rows {beside}=kept"), "later wrong kind of value");
     assert_eq!(app.on(beside, "MGET KEY"), "kept");
 }
-
-fn failed_refreshes(_app: &mut App) {}
