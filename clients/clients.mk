@@ -43,3 +43,6 @@ lint-clients: $(VENV)/installed $(NODE_MODULES)
 	cd $(TS) && node_modules/.bin/tsc --noEmit
 	! gofmt -l clients/go | grep .
 	go -C clients/go vet ./...
+
+bench: PROFILE = release
+bench: $(if $(findstring clients,$(ONLY)),drivers)

@@ -9,6 +9,7 @@
 
 mod bystander;
 mod chart;
+mod clients;
 mod commands;
 mod db;
 mod guard;
@@ -32,8 +33,8 @@ use std::time::Instant;
 
 type Section = fn(&mut Rig, &mut Report);
 
-/// These run only when they are asked for, since they need many minutes, perf and PostgreSQL.
-const ON_REQUEST: [&str; 3] = ["rates", "profile", "db"];
+/// These run only when they are asked for, since they need many minutes or other programs.
+const ON_REQUEST: [&str; 4] = ["rates", "profile", "clients", "db"];
 
 /// The sections share one server, so that a large filter is filled once. Those that add new ids
 /// come first, and use up the room that the filters were left with.
@@ -53,6 +54,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("small-keys", memory::small_keys),
     ("stall", stall::large_filter),
     ("profile", profile::shares),
+    ("clients", clients::hits),
     ("db", db::whole_system),
 ];
 
