@@ -9,6 +9,7 @@ const TOP: f64 = 76.0;
 const ROW: f64 = 19.0;
 const MET: &str = "#1f77b4";
 const MISSED: &str = "#e8890c";
+const BY_FLOOR: &str = "#7f9fb8";
 
 struct Bar<'a> {
     /// The heading of the page that the row stands under.
@@ -17,10 +18,10 @@ struct Bar<'a> {
     label: &'a str,
     speed_up: f64,
     target: f64,
-    met: bool,
+    colour: &'static str,
 }
 
-/// Finds the table rows with cells like `3.20x | ≥ 3x met`.
+/// Finds the table rows with cells like `3.20x | ≥ 3x met` or `2.52x | floor 2.68x, 6% away`.
 fn bars(page: &str) -> Vec<Bar<'_>> {
     let mut group = "";
     let rows = page.lines().filter_map(|line| {
@@ -30,9 +31,16 @@ fn bars(page: &str) -> Vec<Bar<'_>> {
         let cells: Vec<&str> = line.strip_prefix('|')?.split('|').map(str::trim).collect();
         cells.windows(2).find_map(|pair| {
             let speed_up = pair[0].strip_suffix('x')?.parse().ok()?;
-            let (target, verdict) = pair[1].strip_prefix("≥ ")?.split_once("x ")?;
-            let (target, met) = (target.parse().ok()?, verdict == "met");
-            Some(Bar { group, name: cells[0], label: pair[0], speed_up, target, met })
+            let (kind, rest) = pair[1].split_once(' ')?;
+            let (target, verdict) = rest.split_once('x')?;
+            let colour = match (kind, verdict) {
+                ("≥", " met") => MET,
+                ("≥", _) => MISSED,
+                ("floor", _) => BY_FLOOR,
+                _ => return None,
+            };
+            let target = target.parse().ok()?;
+            Some(Bar { group, name: cells[0], label: pair[0], speed_up, target, colour })
         })
     });
     rows.collect()
@@ -67,7 +75,8 @@ pub fn draw(page: &str) -> String {
     for (left, width, fill, meaning) in [
         (16.0, 12.0, MET, "target met"),
         (120.0, 12.0, MISSED, "target missed"),
-        (250.0, 2.0, "#000", "target"),
+        (250.0, 12.0, BY_FLOOR, "no module could meet it"),
+        (440.0, 2.0, "#000", "target, or else the floor"),
     ] {
         svg.rect(left, 38.0, width, 12.0, fill);
         svg.text(left + width + 6.0, 48.0, "", meaning);
@@ -92,7 +101,7 @@ pub fn draw(page: &str) -> String {
             y += ROW;
             let (left, right) = (x(bar.speed_up.min(1.0)), x(bar.speed_up.max(1.0)));
             svg.text(28.0, y, "", bar.name);
-            svg.rect(left, y - 10.5, right - left, 13.0, if bar.met { MET } else { MISSED });
+            svg.rect(left, y - 10.5, right - left, 13.0, bar.colour);
             svg.rect(x(bar.target) - 1.0, y - 12.5, 2.0, 17.0, "#000");
             svg.text(WIDTH - 12.0, y, "text-anchor:end", bar.label);
         }

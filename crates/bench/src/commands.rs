@@ -48,7 +48,7 @@ pub fn mexists(rig: &mut Rig, report: &mut Report) {
 }
 
 fn batches(rig: &mut Rig, report: &mut Report, verb: &'static str, other: Ids, target: f64) {
-    start_table(report);
+    start_table(rig, report, verb.ends_with("ADD"));
     for &size in sizes() {
         for ids in [other, Ids::Present] {
             let target = if size == SMALLEST { 1.5 } else { target };
@@ -58,7 +58,7 @@ fn batches(rig: &mut Rig, report: &mut Report, verb: &'static str, other: Ids, t
 }
 
 pub fn single(rig: &mut Rig, report: &mut Report) {
-    start_table(report);
+    start_table(rig, report, true);
     for (verb, ids) in [("ADD", Ids::New), ("EXISTS", Ids::Present), ("EXISTS", Ids::Absent)] {
         for &size in sizes() {
             Work { verb, batch: 1, size, ids }.compare(rig, report, 1.2);
@@ -66,7 +66,10 @@ pub fn single(rig: &mut Rig, report: &mut Report) {
     }
 }
 
-fn start_table(report: &mut Report) {
+fn start_table(rig: &mut Rig, report: &mut Report, adds: bool) {
+    for &size in sizes() {
+        rig.fill(size, size - if adds && size > ROOM { ROOM } else { 0 });
+    }
     if !has_peer() {
         report.note("PEER_MODULE is not set, so this compares with one plain GET an id.");
     }
@@ -134,17 +137,16 @@ impl Work {
         let (ours, theirs) = (&costs[0], &costs[1]);
         let name = self.name();
         let ratio = theirs.cpu.over(&ours.cpu);
-        let speed_up = report.speed_up(&name, ratio, has_peer().then_some(target));
-        if has_peer() && (self.verb, self.size) == ("MEXISTS", 5_000_000) {
-            report.speed_up(&format!("{name}, the least acceptable"), ratio, Some(3.0));
-        }
+        let floor = theirs.cpu.over(&costs[3].cpu);
+        let speed_up =
+            report.speed_up_with_floor(&name, ratio, floor, has_peer().then_some(target));
         report.row(&format!(
             "{name} | {} | {} | {speed_up} | {} | {} | {}x | {} / {}",
             ours.cpu,
             theirs.cpu,
             costs[2].cpu,
             costs[3].cpu,
-            figure(theirs.cpu.over(&costs[3].cpu)),
+            figure(floor),
             figure(ours.inside.median()),
             figure(theirs.inside.median()),
         ));

@@ -1,5 +1,6 @@
 //! The filter's core with no server around it, against the fastbloom crate.
 
+use crate::allocator::CACHE_LINE_BYTES;
 use crate::meter::{alternate, rounds};
 use crate::report::{Report, Target, count};
 use crate::rig::{RATE, Rig, draw, steps};
@@ -91,6 +92,7 @@ pub fn against_fastbloom(_: &mut Rig, report: &mut Report) {
     let ids = scaled(100_000_000, 5_000_000);
     let mut ours = new_filter(Params { rate: RATE, capacity: ids, ..Params::DEFAULT }, 1);
     add(&mut ours, Spelling::Integer, 0..ids);
+    assert!(ours.live.blocks().all(|lines| lines.as_ptr().addr() % CACHE_LINE_BYTES == 0));
     // fastbloom at its best: XXH3 in place of its default SipHash, and hashing ahead of probing.
     let mut theirs = BloomFilter::with_false_pos(RATE).expected_items(ids as usize);
     for items in Spelling::Integer.pieces(0..ids) {

@@ -2,9 +2,9 @@
 
 use crate::bystander::watch;
 use crate::memory::{Footprint, footprint};
-use crate::meter::alternate;
+use crate::meter::{Samples, alternate};
 use crate::report::{Report, Target, count, figure};
-use crate::rig::{OURS, PEER, RATE, Rig, families, settle, steps};
+use crate::rig::{OURS, PEER, RATE, Rig, families, has_peer, settle, steps};
 use crate::wire::{Input, lines};
 use crate::{option, scaled};
 use std::collections::HashMap;
@@ -22,41 +22,56 @@ pub fn from_a_file(_: &mut Rig, report: &mut Report) {
         write_input(&folder.path().join(family), family, ids);
     }
 
-    let mut footprints = HashMap::new();
-    let results = alternate(1..4, families(), |_, &family| {
-        rig.client.run(&format!("DEL {family}:ids"));
-        settle();
-        let mut figures = [0.0; 4];
-        let taken = footprint(rig, &format!("{family}:ids"), |rig| {
-            let mut loader = loader(rig, family, &folder.path().join(family), ids);
-            let (cpu, start) = (rig.cpu_ns(), Instant::now());
-            let (output, waits) = watch(rig.server.client(), || loader.output());
-            let (seconds, cpu) = (start.elapsed().as_secs_f64(), rig.cpu_ns() - cpu);
-            let output = output.unwrap_or_else(|error| panic!("cannot run {loader:?}: {error}"));
-            assert!(output.status.success(), "{loader:?} failed: {output:?}");
-            figures =
-                [seconds, cpu / ids as f64, waits.percentile_ms(99.0), waits.percentile_ms(100.0)];
-        });
-        footprints.insert(family, taken);
-        figures
-    });
-
     report.table(&format!("{} ids | pbf rebuild | BF.MADD | Result | Target", count(ids)));
-    let pair = |column: usize| {
-        let theirs = results.get(1).map(|theirs| theirs[column].to_string());
-        format!("{} | {}", results[0][column], theirs.unwrap_or_default())
-    };
-    for (column, name, target) in [(0, "Wall time, s", 10.0), (1, "Server CPU, ns an id", 15.0)] {
-        let speed_up = results.get(1).map_or("|".into(), |theirs| {
-            let ratio = theirs[column].over(&results[0][column]);
-            report.speed_up(&format!("Bulk load: {name}"), ratio, Some(target))
+    let mut footprints = HashMap::new();
+    let mut load = |rounds, family: &'static str, flag: &str| {
+        let mut results = alternate(rounds, &[()], |_, ()| {
+            rig.client.run(&format!("DEL {family}:ids"));
+            settle();
+            let mut figures = [0.0; 4];
+            let taken = footprint(rig, &format!("{family}:ids"), |rig| {
+                let mut loader = loader(rig, family, flag, &folder.path().join(family), ids);
+                let (cpu, start) = (rig.cpu_ns(), Instant::now());
+                let (output, waits) = watch(rig.server.client(), || loader.output());
+                let (seconds, cpu) = (start.elapsed().as_secs_f64(), rig.cpu_ns() - cpu);
+                let output =
+                    output.unwrap_or_else(|error| panic!("cannot run {loader:?}: {error}"));
+                assert!(output.status.success(), "{loader:?} failed: {output:?}");
+                figures = [
+                    seconds,
+                    cpu / ids as f64,
+                    waits.percentile_ms(99.0),
+                    waits.percentile_ms(100.0),
+                ];
+            });
+            footprints.insert(family, taken);
+            figures
         });
-        report.row(&format!("{name} | {} | {speed_up}", pair(column)));
+        results.remove(0)
+    };
+    // The peer's one run is longer than all of ours together.
+    let exact = load(1..4, OURS, "--exact");
+    let theirs = has_peer().then(|| load(1..2, PEER, ""));
+    let bloom = load(1..4, OURS, "");
+
+    let pair = |ours: &[Samples; 4], column: usize| {
+        let theirs = theirs.as_ref().map(|theirs| theirs[column].to_string());
+        format!("{} | {}", ours[column], theirs.unwrap_or_default())
+    };
+    for (kind, ours, targets) in [("Bloom", &bloom, [10.0, 15.0]), ("Exact", &exact, [30.0; 2])] {
+        for (column, name) in ["wall time, s", "server CPU, ns an id"].into_iter().enumerate() {
+            let name = format!("{kind}: {name}");
+            let speed_up = theirs.as_ref().map_or("|".into(), |theirs| {
+                let ratio = theirs[column].median() / ours[column].median();
+                report.speed_up(&format!("Bulk load, {name}"), ratio, Some(targets[column]))
+            });
+            report.row(&format!("{name} | {} | {speed_up}", pair(ours, column)));
+        }
+        let name = format!("{kind}: another client's 99th percentile");
+        let verdict = report.judge(&name, ours[2].median(), " ms", Target::Under(5.0));
+        report.row(&format!("{name}, ms | {} | {verdict}", pair(ours, 2)));
+        report.row(&format!("{kind}: its longest wait, ms | {} | |", pair(ours, 3)));
     }
-    let name = "Another client's 99th percentile";
-    let verdict = report.judge(name, results[0][2].median(), " ms", Target::Under(5.0));
-    report.row(&format!("{name}, ms | {} | {verdict}", pair(2)));
-    report.row(&format!("Its longest wait, ms | {} | |", pair(3)));
     describe_filters(rig, report, ids, &footprints);
 }
 
@@ -73,7 +88,7 @@ fn write_input(path: &Path, family: &str, ids: u64) {
     file.sync_all().expect("the input is written");
 }
 
-fn loader(rig: &mut Rig, family: &str, input: &Path, ids: u64) -> Command {
+fn loader(rig: &mut Rig, family: &str, flag: &str, input: &Path, ids: u64) -> Command {
     if family == PEER {
         rig.reserve(PEER, "BF:ids", RATE, ids);
         let server = option("REDIS_SERVER").map(PathBuf::from);
@@ -85,8 +100,9 @@ fn loader(rig: &mut Rig, family: &str, input: &Path, ids: u64) -> Command {
     }
     let built = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/release/pbf");
     let mut pbf = Command::new(option("PBF_TOOL").unwrap_or_else(|| built.into()));
-    let rebuild = format!("rebuild PBF:ids --capacity {ids} --error {RATE} --grace 0 -- cat");
-    pbf.args(["-u", &rig.server.url()]).args(rebuild.split(' ')).arg(input);
+    let rebuild =
+        format!("rebuild PBF:ids --capacity {ids} --error {RATE} --grace 0 {flag} -- cat");
+    pbf.args(["-u", &rig.server.url()]).args(rebuild.split_whitespace()).arg(input);
     pbf
 }
 
@@ -97,7 +113,7 @@ fn describe_filters(
     ids: u64,
     taken: &HashMap<&str, Footprint>,
 ) {
-    report.table("The loaded filter | cacheguard | Target | RedisBloom");
+    report.table("The loaded Bloom filter | cacheguard | Target | RedisBloom");
     let megabytes = Target::AtMost(1.9 * ids as f64 / 1e6);
     for (index, name) in Footprint::MEASURES.into_iter().enumerate() {
         let ours = report.judge(

@@ -7,11 +7,14 @@
 //! | `PEER_MODULE=path` | RedisBloom, to compare with |
 //! | `PUBLISH=1` | writes the tables and the chart into docs/ |
 
+mod allocator;
+mod bulk_lookup;
 mod bystander;
 mod chart;
 mod clients;
 mod commands;
 mod db;
+mod exact;
 mod guard;
 mod in_process;
 mod load;
@@ -42,8 +45,11 @@ const SECTIONS: &[(&str, Section)] = &[
     ("madd", commands::madd),
     ("single", commands::single),
     ("mexists", commands::mexists),
+    ("test", bulk_lookup::against_mexists),
     ("guard", guard::answers),
     ("load", load::from_a_file),
+    ("exact", exact::sizes),
+    ("scattered", exact::scattered),
     ("in-process", in_process::against_fastbloom),
     ("shapes", other::shapes),
     ("saving", other::saving),
@@ -53,6 +59,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("memory", memory::filters),
     ("small-keys", memory::small_keys),
     ("stall", stall::large_filter),
+    ("first-batch", stall::first_batches),
     ("profile", profile::shares),
     ("clients", clients::hits),
     ("db", db::whole_system),

@@ -66,6 +66,24 @@ impl Report {
         }
     }
 
+    /// The same for work that has a floor, whose own speed-up is `floor_ratio`. A target that no
+    /// module could meet gives way to the distance to the floor.
+    pub fn speed_up_with_floor(
+        &mut self,
+        what: &str,
+        ratio: f64,
+        floor_ratio: f64,
+        target: Option<f64>,
+    ) -> String {
+        if target.is_none_or(|target| target <= floor_ratio) {
+            return self.speed_up(what, ratio, target);
+        }
+        let (over, ratio) = (100.0 * (floor_ratio / ratio - 1.0), figure(ratio));
+        let floor = format!("floor {}x, {over:.0}% away", figure(floor_ratio));
+        self.verdicts.push(format!("floor  {what}: {ratio}x ({floor})"));
+        format!("{ratio}x | {floor}")
+    }
+
     /// Ends a section and gives its Markdown.
     pub fn take_section(&mut self) -> String {
         println!();

@@ -1,10 +1,12 @@
-//! How long reserving, growing and deleting a 1 GB filter holds the server.
+//! How long reserving, growing and deleting a 1 GB filter holds the server, and a new layer's first
+//! batches.
 
 use crate::bystander::watch;
-use crate::meter::alternate;
-use crate::report::{Report, Target, figure};
+use crate::meter::{alternate, race};
+use crate::report::{Report, Target, count, figure};
 use crate::rig::{OURS, RATE, Rig, settle};
 use crate::scaled;
+use crate::wire::{Input, lines};
 use std::time::{Duration, Instant};
 
 pub fn large_filter(_: &mut Rig, report: &mut Report) {
@@ -55,4 +57,77 @@ pub fn large_filter(_: &mut Rig, report: &mut Report) {
             report.judge(&format!("{name} a large filter"), worst, " ms", Target::Under(5.0));
         report.row(&format!("{name} | {round_trip} | {wait} | {verdict}"));
     }
+}
+
+/// The slow log has each command's own time, so the batches can follow each other at once.
+pub fn first_batches(_: &mut Rig, report: &mut Report) {
+    const FULL: u64 = 10_000_000;
+    let rig = &mut Rig::start("--slowlog-log-slower-than 0 --slowlog-max-len 1000");
+    let large = scaled(100_000_000, 20_000_000);
+    rig.reserve(OURS, "full", RATE, FULL);
+    rig.load("full", 0..FULL);
+    let ids: Vec<u64> = (FULL..FULL + 1_000_000).collect();
+    let loads = |target: &str| {
+        Input::each(ids.chunks((128 << 10) / 9), |input, ids| {
+            let (start, blob) = (format!("PBF.LOAD {target} LINES"), lines(ids.iter().copied()));
+            input.command(
+                &start.split(' ').map(str::as_bytes).chain([&blob[..]]).collect::<Vec<_>>(),
+            );
+        })
+    };
+    let works = [
+        (format!("MADD of 10,000 as a filter of {} grows", count(FULL)), "COPY full f".to_owned()),
+        (
+            format!("LOAD of 128 KiB after RESERVE of {}", count(large)),
+            format!("PBF.RESERVE f {RATE} {large}"),
+        ),
+        (
+            format!("LOAD of 128 KiB after BEGIN of {}", count(large)),
+            format!("PBF.BEGIN f ERROR {RATE} CAPACITY {large}"),
+        ),
+    ];
+    let results = alternate(0..6, &works, |_, (_, preparation)| {
+        rig.client.run("DEL f");
+        settle();
+        let input = match (rig.client.run(preparation), &preparation[..5]) {
+            (_, "COPY ") => Input::batches("PBF.MADD", "f", &ids, 10_000),
+            (_, "PBF.R") => loads("f"),
+            (build, _) => loads(&format!("f BUILD {build}")),
+        };
+        rig.client.ok("SLOWLOG RESET");
+        rig.pipe.send(&input);
+        let entries: Vec<Vec<redis::Value>> = rig.client.get("SLOWLOG GET -1");
+        let ms =
+            |entry: &Vec<_>| redis::from_redis_value_ref::<f64>(&entry[2]).expect("a time") / 1e3;
+        // Newest first, from the pipe's last command back to the reset.
+        let times: Vec<f64> = entries[1..entries.len() - 1].iter().map(ms).collect();
+        [times[times.len() - 1], times.into_iter().fold(0.0, f64::max)]
+    });
+    report.table(
+        "A million ids into a new layer | First command, ms | Longest, ms | Its median | Target",
+    );
+    for ((name, _), [first, longest]) in works.iter().zip(results) {
+        let verdict = report.judge(name, longest.median(), " ms", Target::Under(5.0));
+        report.row(&format!("{name} | {first} | {longest} | {verdict}"));
+    }
+    without_room(report);
+}
+
+/// Each add asks for memory, and is told no.
+fn without_room(report: &mut Report) {
+    const ADDS: u64 = 10_000;
+    let rig = &mut Rig::start("--maxmemory 100mb --maxmemory-policy volatile-lru");
+    rig.reserve(OURS, "f", RATE, 5_000_000);
+    rig.client.ok("PBF.ENFORCE f");
+    rig.client.ok("CONFIG SET maxmemory 18mb");
+    rig.load("f", 0..5_010_000);
+    let costs = race(rig, ADDS as usize, &["PBF.ADD"], |run, command| {
+        let ids: Vec<u64> = (6_000_000 + run.round * ADDS..).take(ADDS as usize).collect();
+        run.time(command, &Input::batches(command, "f", &ids, 1)).expect(":1", ids.len(), 0.01);
+    });
+    assert_eq!(rig.client.run("PBF.INFO f FILTERS"), "1");
+    let name = "ADD to a full filter that has no room to grow";
+    report.table("Server CPU | ns | Target");
+    let verdict = report.judge(name, costs[0].cpu.median(), " ns", Target::AtMost(1000.0));
+    report.row(&format!("{name} | {verdict}"));
 }

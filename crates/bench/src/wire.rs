@@ -1,7 +1,6 @@
 //! Pipelined input, encoded before the clock starts, and replies, checked after it stops.
 
 use std::io::{ErrorKind, Read, Write};
-use std::ops::Range;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 use testkit::Server;
@@ -49,7 +48,7 @@ impl Input {
 }
 
 /// One id a line.
-pub fn lines(ids: Range<u64>) -> Vec<u8> {
+pub fn lines(ids: impl IntoIterator<Item = u64>) -> Vec<u8> {
     let mut text = Vec::new();
     for id in ids {
         text.extend_from_slice(itoa::Buffer::new().format(id).as_bytes());

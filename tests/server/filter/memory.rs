@@ -42,7 +42,9 @@ fn the_first_batch_in_a_large_layer_faults_few_pages() {
         let before = faults();
         client.load(key, 10_000..20_000);
         client.holds(key, 10_000..20_000);
-        assert!(faults() - before < 6000, "{} faults in {key}", faults() - before);
+        // Valgrind fills a new block itself.
+        let is_wrapped = std::env::var_os("REDIS_WRAPPER").is_some();
+        assert!(is_wrapped || faults() - before < 6000, "{} faults in {key}", faults() - before);
     }
 }
 
