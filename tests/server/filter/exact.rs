@@ -119,6 +119,20 @@ fn it_travels_whole_by_every_road() {
 }
 
 #[test]
+fn scattered_ids_turn_it_into_a_bloom_filter_on_a_replica_too() {
+    let (server, mut client) = start("");
+    let replica = server.replica("");
+    client.ok("PBF.RESERVE f 1e-9 50000 EXACT");
+    let ids: Vec<_> = (1..=30_000_u64).map(|id| (id << 22).to_string()).collect();
+    for batch in ids.chunks(5000) {
+        client.send(&cmd!("PBF.LOAD", "f", "LINES", batch.join("\n")));
+    }
+    assert_eq!(client.stat("f", "exact"), "0");
+    assert_holds_just(&mut client, "f", &ids);
+    assert_in_step(&server, &replica);
+}
+
+#[test]
 fn at_a_limit_it_refuses_or_if_enforced_overfills_and_a_replica_follows() {
     let (server, mut client) = start("--cacheguard.max-filter-bytes 8192");
     let replica = server.replica("");

@@ -15,6 +15,8 @@ use std::ops::ControlFlow;
 
 /// How many items an exact set sorts at a time into its bitmap's and its layers'.
 const ROUND: usize = 1024;
+/// Of the items in a batch that go one by one.
+const FETCH_AHEAD: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Added {
@@ -59,6 +61,12 @@ impl Generation {
         room: &dyn Room,
         mut each: impl FnMut(Added),
     ) -> Growth {
+        let mut growth = Growth::default();
+        // In a replay there is no room, and the primary has said so first.
+        if self.ids.is_some() && self.bitmap_is_useless() && room.would_admit(0, 0).is_ok() {
+            self.drop_bitmap();
+            (growth.changed, growth.steps) = (true, vec![Step::DropBitmap]);
+        }
         let open = self.layers.iter().rposition(Layer::is_full).map_or(0, |full| full + 1);
         let mut adding = Adding {
             generation: self,
@@ -67,7 +75,7 @@ impl Generation {
             room_for_layers: Some(room),
             room_for_pages: Some(room),
             newcomer: Newcomer::Other,
-            growth: Growth::default(),
+            growth,
         };
         if items.size_hint() == (1, Some(1)) {
             items.next().and_then(|item| adding.item(item)).map(each);
@@ -229,7 +237,10 @@ impl Adding<'_> {
         each: &mut dyn FnMut(&[Added]),
     ) {
         while let ControlFlow::Break(rest) = self.while_there_is_room(&mut items, each) {
-            for hash in rest {
+            for (place, &hash) in rest.iter().enumerate() {
+                if let Some(&later) = rest.get(place + FETCH_AHEAD) {
+                    probe::prefetch(&self.generation.layers, later);
+                }
                 let Some(added) = self.in_layers(hash) else { return };
                 each(&[added]);
             }

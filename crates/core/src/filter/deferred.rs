@@ -5,6 +5,7 @@
 //! region for every so many writes, and a write beyond that waits in its region's list. That is
 //! over by the time that the layer is about 1% full.
 
+use super::cpu::prefetched;
 use super::hash::Bits;
 use super::lines::{Line, View};
 
@@ -47,6 +48,17 @@ impl Deferred {
 
     pub fn is_over(&self) -> bool {
         self.in_use as usize == self.regions.len()
+    }
+
+    /// Starts to fetch what reading and writing a line will need.
+    #[inline(never)]
+    pub fn fetch(&self, lines: View, index: u32) {
+        let region = &self.regions[(index / REGION_LINES) as usize];
+        if index / REGION_LINES < self.in_use {
+            prefetched(lines.get(index));
+        }
+        region.lines.iter().step_by(32).for_each(|place| _ = prefetched(place));
+        region.words.last().map(prefetched);
     }
 
     /// What a line holds.

@@ -2,9 +2,11 @@
 
 use super::deleted::Deleted;
 use super::exact::{IdSet, PAGE_BYTES};
+use super::hash::Hash;
 use super::layer::Layer;
 use super::lines::Line;
 use super::plan::{Plan, Start};
+use super::probe;
 use super::room::{Refusal, Room};
 use super::sizing::{MAX_BYTES, MAX_LAYERS, Shape};
 use xxhash_rust::xxh3::xxh3_64;
@@ -17,6 +19,8 @@ pub enum Step {
     Layer(Shape),
     /// An exact set may now have this many pages.
     Pages(u32),
+    /// An exact set's ids have proved scattered, and it becomes a Bloom filter.
+    DropBitmap,
 }
 
 #[derive(Clone)]
@@ -131,11 +135,26 @@ impl Generation {
         let held_bytes = self.granted_bytes();
         match (step, &mut self.ids) {
             (Step::Layer(shape), _) => self.push_layer(shape, room),
+            (Step::DropBitmap, _) => {
+                self.drop_bitmap();
+                Ok(())
+            }
             (Step::Pages(_), None) => Err(Refusal::Full),
             (Step::Pages(pages), Some(ids)) => {
                 let more = pages.min(MAX_PAGES).saturating_sub(ids.max_pages);
                 room.admit(held_bytes, u64::from(more) * PAGE_BYTES).map(|()| ids.max_pages += more)
             }
+        }
+    }
+
+    /// Moves the bitmap's ids to the newest layer, if there is one.
+    pub(super) fn drop_bitmap(&mut self) {
+        let Some((newest, older)) = self.layers.split_last_mut() else { return };
+        for id in self.ids.take().iter().flat_map(|ids| ids.iter()) {
+            let hash = Hash::of(id.to_string().as_bytes(), self.seed);
+            let is_new = probe::insert(older, Some(newest), hash) == Some(true);
+            newest.items = newest.items.saturating_add(is_new.into());
+            self.deleted.as_mut().map(|deleted| deleted.revive(hash));
         }
     }
 

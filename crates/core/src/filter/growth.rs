@@ -15,6 +15,10 @@ const SMALL_LAYER: u64 = 100;
 const BUDGET: f64 = 1.2;
 /// It may have these pages whatever it holds.
 const FREE_PAGES: u64 = 4;
+/// Past this many pages, only ids that lie together get pages that they have not earned.
+const TRIAL_PAGES: usize = 1024;
+/// The most ids that a bitmap may hold when it is dropped, since moving them holds the server.
+const MAX_MOVED: u64 = 10_000;
 
 /// The item that needs a new layer.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,6 +55,16 @@ impl Generation {
         smaller.fold(push(planned), |grown, capacity| grown.or_else(|_| push(capacity)))
     }
 
+    /// Whether an exact set's ids are in its layers, but for a few to a page. The bitmap then only
+    /// costs memory and time.
+    pub(super) fn bitmap_is_useless(&self) -> bool {
+        let (Some(ids), Some(newest)) = (&self.ids, self.layers.last()) else { return false };
+        ids.spilled.is_some()
+            && (1..=movable(ids)).contains(&ids.len())
+            && (MAX_MOVED..=newest.shape().capacity.saturating_sub(ids.len()))
+                .contains(&newest.items)
+    }
+
     /// Gives an exact set that has no layer a small one, to overfill.
     pub(super) fn grow_regardless(&mut self) -> Result<Shape, Refusal> {
         let shape = Shape::plan(SMALL_LAYER, self.rate * share_of_rate(1, true))?;
@@ -68,7 +82,9 @@ impl Generation {
         // get a small layer, which leaves the large share of the rate to the next.
         let (items, to_come) = (self.items(), ids.capacity.saturating_sub(self.items()));
         let expected = match newcomer {
-            Newcomer::SpilledId => to_come.max(items / 32),
+            Newcomer::SpilledId => {
+                to_come.max(items / 32).saturating_add(ids.len().min(movable(ids)))
+            }
             Newcomer::Other if self.layers.is_empty() => return (SMALL_LAYER, rate_of(1)),
             Newcomer::Other => (to_come as f64 * (1.0 - ids.len() as f64 / items as f64)) as u64,
         };
@@ -92,7 +108,11 @@ pub fn allow_pages(ids: &mut IdSet, layers: &[Layer], rate: f64, room: &dyn Room
     let items = ids.capacity.max(sum(|layer| layer.items).saturating_add(ids.len()));
     let reserved = sum(|layer| layer.shape().capacity).max(ids.capacity.saturating_sub(ids.len()));
     let spare_items = ((items as f64 * BUDGET) as u64).saturating_sub(reserved);
-    let budget = classic_bytes(spare_items, rate * share_of_rate(0, true)) / PAGE_BYTES;
+    let pages_for = |items| classic_bytes(items, rate * share_of_rate(0, true)) / PAGE_BYTES;
+    let mut budget = pages_for(spare_items);
+    if ids.pages().len() >= TRIAL_PAGES && spread(ids) > budget {
+        budget = budget.min(pages_for((ids.len() as f64 * BUDGET) as u64));
+    }
 
     let pages = u64::from(ids.max_pages);
     let wanted = (pages + 1 + pages / 64).min(FREE_PAGES + budget).min(MAX_PAGES.into());
@@ -103,6 +123,21 @@ pub fn allow_pages(ids: &mut IdSet, layers: &[Layer], rate: f64, room: &dyn Room
         ids.max_pages = wanted as u32;
     }
     is_granted
+}
+
+/// How many ids the bitmap may hold and still be dropped.
+fn movable(ids: &IdSet) -> u64 {
+    let pages = ids.pages().len() as u64;
+    if pages > MAX_MOVED { 0 } else { MAX_MOVED.min(8 * pages) }
+}
+
+/// How far apart the middle half of a sample of the pages lies.
+fn spread(ids: &IdSet) -> u64 {
+    let pages = ids.pages();
+    let number = |ninth: usize| pages.get_index(ninth * pages.len() / 9).map_or(0, |page| *page.0);
+    let mut sample: [u64; 9] = std::array::from_fn(number);
+    sample.sort_unstable();
+    sample[6] - sample[2]
 }
 
 /// Whether `count` ids that lie within `ids`, spread over `shards` filters (1 for none), take less

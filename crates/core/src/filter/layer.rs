@@ -88,7 +88,10 @@ impl Layer {
     #[inline(always)]
     pub fn fetch(&self, hash: Hash) {
         for probe in self.probes() {
-            probe.fetch(hash);
+            match &self.deferred {
+                None => _ = probe.fetch(hash),
+                Some(deferred) => deferred.fetch(probe.lines, probe.index(hash)),
+            }
         }
     }
 

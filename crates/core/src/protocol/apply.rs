@@ -5,7 +5,7 @@
 //! ```text
 //! CREATE RESERVED|ADD|BUILD plan [SHARD i n]      plan:  seed rate expansion shape|EXACT capacity
 //! BEGIN plan [SHARD i n]                          shape: capacity lines probes bits
-//! GROW LIVE|BUILD shape|PAGES n
+//! GROW LIVE|BUILD shape|PAGES n|BLOOM
 //! PUT item                                        an add that overfills
 //! ```
 
@@ -71,6 +71,9 @@ impl<'a> Apply<'a> {
             Self::Grow(target, Step::Pages(pages)) => {
                 format!("GROW {} PAGES {pages}", word(&TARGETS, target))
             }
+            Self::Grow(target, Step::DropBitmap) => {
+                format!("GROW {} BLOOM", word(&TARGETS, target))
+            }
             Self::Put(item) => return vec![b"PUT".into(), item.into()],
         };
         words.split(' ').map(Vec::from).collect()
@@ -113,6 +116,7 @@ fn plan<A: AsRef<[u8]>>(args: &mut Args<A>) -> Result<Plan, Error> {
 fn step<A: AsRef<[u8]>>(args: &mut Args<A>) -> Result<Step, Error> {
     match args.eat("PAGES") {
         true => args.integer("pages", 1..=MAX_PAGES.into()).map(Step::Pages),
+        false if args.eat("BLOOM") => Ok(Step::DropBitmap),
         false => shape(args).map(Step::Layer),
     }
 }

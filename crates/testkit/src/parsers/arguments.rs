@@ -34,6 +34,7 @@ pbf.apply f BEGIN 5 2.5e-1 0 1 1073741824 64 7
 pbf.apply f GROW BUILD 200 8 2 5
 pbf.apply f BEGIN 5 1e-3 2 EXACT 1000
 pbf.apply f GROW LIVE PAGES 16777216
+pbf.apply f GROW BUILD BLOOM
 pbf.apply f PUT a
 guard.get f a k BLOCK 100
 guard.set f a k 0123456789abcdef0123456789abcdef v EX 315360000

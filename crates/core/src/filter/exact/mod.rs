@@ -1,12 +1,12 @@
 //! The bitmap of an exact set: one bit for each id, in pages that come as the ids do.
 //!
-//! An id has one home for the life of its generation. If its page exists, the bit is the whole
+//! An id has one home. If its page exists, the bit is the whole
 //! truth. If the set could not afford the page, the id *spills* to the Bloom layers, and no page is
-//! ever made within the range of those that were spilled.
+//! ever made within the range of those that were spilled. A bitmap that ends up with only a few
+//! stray ids is dropped whole.
 //!
 //! Roads not taken: Roaring's sorted arrays take 16 bits an id, which is no less than the layers
 //! take at the usual rates, and they grow with each add, where a replica has to be told of growth.
-//! Moving ids to the layers once they prove scattered would hold the server.
 
 mod decimal;
 
@@ -139,6 +139,12 @@ impl IdSet {
     /// The pages with their numbers, in the order of their making.
     pub fn pages(&self) -> &indexmap::map::Slice<u64, Box<Page>> {
         self.pages.as_slice()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = u64> {
+        self.pages.iter().flat_map(|(number, page)| {
+            page.iter_ones().map(move |index| number * PAGE_IDS + index as u64)
+        })
     }
 
     pub fn has_page(&self, number: u64) -> bool {

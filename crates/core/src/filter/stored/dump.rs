@@ -15,7 +15,7 @@ use crate::filter::trust::Doubt;
 /// Chunks are small, so that neither saving nor loading needs a second copy or holds the server.
 const PAYLOAD_BYTES: usize = 1 << 20;
 
-/// The cursor is not from a dump of this filter as it is now: the filter has grown, a rebuild has
+/// The cursor is not from a dump of this filter as it is now: the filter has grown or dropped its bitmap, a rebuild has
 /// begun or ended, or a deleted item has been added again.
 #[derive(Debug, PartialEq, Eq)]
 pub struct DumpChanged;
@@ -55,7 +55,10 @@ impl<'a> Dump<'a> {
     /// A position under 20 check bits: 53 in all, to survive a JavaScript number.
     fn cursor(&self, position: u64) -> u64 {
         let revivals = self.filter.live.deleted.as_ref().map_or(0, |deleted| deleted.revivals);
-        (self.stamp.wrapping_add(revivals) % (1 << 20)) << POSITION_BITS | position
+        // A bitmap that is dropped moves its ids to lines that may have been read already.
+        let blooms = self.filter.generations().filter(|generation| !generation.is_exact()).count();
+        (self.stamp.wrapping_add(revivals).wrapping_add(blooms as u64) % (1 << 20)) << POSITION_BITS
+            | position
     }
 
     fn chunk_at(&self, from: u64) -> Option<(u64, Vec<u8>)> {

@@ -97,6 +97,27 @@ fn a_dump_loses_no_member_to_pages_that_come_meanwhile() {
 }
 
 #[test]
+fn a_set_of_scattered_ids_becomes_a_bloom_filter_and_a_dump_notices() {
+    let mut filter = reserve(Params { capacity: 100_000_000, ..Params::DEFAULT }, true);
+    let ids = spell((1..=20_000_u64).map(|id| id << 40));
+    add(&mut filter, &ids[..15_000], &Unlimited);
+    let (cursor, _) = dump(&filter).scan(0).unwrap().unwrap();
+    let bitmap_bytes = filter.live.granted_bytes() - filter.live.line_bytes();
+    assert!((1..5 << 20).contains(&bitmap_bytes), "{bitmap_bytes}");
+
+    assert_eq!(add(&mut filter, &ids[15_000..], &Unlimited).live.steps, [Step::DropBitmap]);
+    assert_eq!((found(&filter, &ids), filter.live.items()), (20_000, 20_000));
+    assert!(!filter.live.is_exact() && dump(&filter).scan(cursor).is_err());
+}
+
+#[test]
+fn a_dense_part_stays_exact_beside_many_scattered_ids() {
+    let ids = spell((0..3000_u64).map(|id| id * 2).chain((1..100_000).map(|id| id << 40)));
+    let filter = loaded(&ids, 0.25, true);
+    assert_eq!(found(&filter, &spell((0..3000).map(|id| id * 2 + 1))), 0);
+}
+
+#[test]
 fn the_choice_of_a_kind_agrees_with_their_sizes() {
     for (step, shards) in [(1, 1), (9, 1), (20, 1), (1, 8), (1, 64), (1000, 1)] {
         let all = spell((0..COUNT).map(|id| id * step));
