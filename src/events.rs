@@ -32,6 +32,10 @@ impl Hooks for Events {
         report_suspects(ctx);
     }
 
+    fn config_changed() {
+        memory::forget_max_bytes();
+    }
+
     fn databases_swapped(ctx: &Ctx, first: i32, second: i32) {
         if first == second {
             return;

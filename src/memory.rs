@@ -51,13 +51,15 @@ impl Sample {
     }
 }
 
+static MAX_BYTES: Sample = Sample::new();
+
 fn max_bytes(lock: &Lock) -> u64 {
-    lock.info(c"memory").field(c"maxmemory").and_then(|text| text.parse().ok()).unwrap_or(0)
+    let read = || lock.info(c"memory").field(c"maxmemory")?.parse().ok();
+    MAX_BYTES.get(|| (read().unwrap_or(0), MAXMEMORY_LASTS_MS))
 }
 
-fn recent_max_bytes(lock: &Lock) -> u64 {
-    static MAX_BYTES: Sample = Sample::new();
-    MAX_BYTES.get(|| (max_bytes(lock), MAXMEMORY_LASTS_MS))
+pub fn forget_max_bytes() {
+    MAX_BYTES.until_ms.store(0, Relaxed);
 }
 
 /// Whether `bytes` more of filters fit under `maxmemory`, in place of `replaced_bytes`.
@@ -101,7 +103,7 @@ fn cannot_make_room(lock: &Lock, ratio: f32) -> bool {
         let keys = evictable_keys(lock);
         (keys, if keys >= MANY_KEYS { MANY_KEYS_LAST_MS } else { 0 })
     };
-    EVICTABLE.get(count) == 0 && (1.0 - ratio) * (recent_max_bytes(lock) as f32) < MIN_FREE_BYTES
+    EVICTABLE.get(count) == 0 && (1.0 - ratio) * (max_bytes(lock) as f32) < MIN_FREE_BYTES
 }
 
 fn evictable_keys(lock: &Lock) -> u64 {
@@ -119,5 +121,5 @@ fn evictable_keys(lock: &Lock) -> u64 {
 pub fn has_room_to_park(lock: &Lock) -> bool {
     lock.used_memory_ratio() == 0.0
         || (commands::parked() + 1) * PARKED_CALLER_BYTES * 100
-            <= recent_max_bytes(lock) * PARKED_CALLERS_PERCENT
+            <= max_bytes(lock) * PARKED_CALLERS_PERCENT
 }

@@ -14,6 +14,7 @@ use std::ptr::null_mut;
 pub trait Hooks {
     fn role_changed(ctx: &Ctx);
     fn loading_ended(ctx: &Ctx);
+    fn config_changed();
     fn databases_swapped(ctx: &Ctx, first: i32, second: i32);
     /// `hz` times a second.
     fn cron<'c>(ctx: &'c Ctx, keys: &mut Keyspace<'c>);
@@ -26,6 +27,7 @@ pub fn register<H: Hooks>(ctx: &Ctx) -> Result<(), String> {
         raw::REDISMODULE_EVENT_SWAPDB,
         raw::REDISMODULE_EVENT_LOADING,
         raw::REDISMODULE_EVENT_CRON_LOOP,
+        raw::REDISMODULE_EVENT_CONFIG,
     ];
     // SAFETY: the context is live.
     unsafe {
@@ -54,6 +56,7 @@ unsafe extern "C" fn on_event<H: Hooks>(
         (raw::REDISMODULE_EVENT_LOADING, raw::REDISMODULE_SUBEVENT_LOADING_ENDED) => {
             H::loading_ended(ctx)
         }
+        (raw::REDISMODULE_EVENT_CONFIG, _) => H::config_changed(),
         (raw::REDISMODULE_EVENT_SWAPDB, _) => {
             // SAFETY: that is this event's data.
             let swap = unsafe { *data.cast::<raw::RedisModuleSwapDbInfo>() };

@@ -182,3 +182,44 @@ fn on_a_full_lru_cache_filters_are_made_and_grow_up_to_half_of_maxmemory() {
     client.holds("growing", 0..100_000);
     client.play("PBF.RESERVE beyond 0.01 3000000 => OOM ...");
 }
+
+#[test]
+fn a_full_filter_that_takes_a_fifth_of_a_cache_takes_adds_and_a_default_rebuild() {
+    let (_server, mut client) = start("--maxmemory 10mb --maxmemory-policy volatile-lru");
+    client.ok("PBF.RESERVE f 0.001 1000000");
+    client.load("f", 0..1_000_000);
+    client.ok("PBF.ENFORCE f");
+    client.add("f", 1_000_000..1_010_000);
+    assert_eq!(
+        ["state", "layers", "advice"].map(|it| client.stat("f", it)),
+        ["enforcing", "2", ""]
+    );
+
+    let build: u64 = client.get("PBF.BEGIN f");
+    client.ok(&format!("PBF.COMMIT f {build} 0"));
+    assert!((1_200_000..2_000_000).contains(&client.figure("f", "CAPACITY")));
+}
+
+#[test]
+fn a_change_of_maxmemory_counts_at_once() {
+    let (_server, mut client) = start("--maxmemory 20mb --maxmemory-policy volatile-lru");
+    client.play(
+        "PBF.RESERVE f 0.01 10000000 => OOM ...
+         CONFIG SET maxmemory 30mb => OK
+         PBF.RESERVE f 0.01 10000000 => OK",
+    );
+}
+
+/// In one transaction the server has no chance to evict, as it has none for a while under traffic.
+#[test]
+fn a_build_on_a_healthy_full_cache_sheds_no_miss() {
+    let (_server, mut client) = start("--maxmemory 20mb --maxmemory-policy volatile-lru");
+    client.enforcing("f", 0..10);
+    for key in 0..700 {
+        client.send(&testkit::cmd!("SETEX", key, 1000, vec![0u8; 30_000]));
+    }
+    assert!(client.info::<u64>("stats", "evicted_keys") > 0);
+    client.play("MULTI => OK \n PBF.BEGIN f ERROR 0.01 CAPACITY 7000000 => QUEUED \n GUARD.GET f 1 k => QUEUED");
+    let replies = client.run("EXEC");
+    assert!(replies.contains(" MISS "), "{replies}");
+}

@@ -24,7 +24,13 @@ pub fn begin<A>(
     let unfinished = key.ready().and_then(|guarded| guarded.filter.generations().nth(1));
     let room =
         ServerRoom::new(call.host, config).replacing(unfinished.map_or(0, Generation::bytes));
-    let build = room.generation(options, params)?;
+    let mut build = room.generation(options, params);
+    if let (Some(guarded), None) = (key.ready(), options.capacity) {
+        for capacity in guarded.filter.tighter_capacities() {
+            build = build.or_else(|_| room.generation(options, Params { capacity, ..params }));
+        }
+    }
+    let build = build?;
     if key.0.is_none() {
         // It only has to take the adds that come before the commit.
         let small = Params {

@@ -57,6 +57,15 @@ impl Filter {
         })
     }
 
+    /// What a rebuild that names no capacity falls back on, in turn, where its own does not fit.
+    pub fn tighter_capacities(&self) -> impl Iterator<Item = u64> {
+        let items = self.live.items();
+        let least = if self.live.expansion == 0 || items == 0 { self.live.capacity() } else { 1 };
+        [items / 2, items / 4, items / 16]
+            .map(|spare| items.saturating_add(spare).max(least))
+            .into_iter()
+    }
+
     /// A filter that an add created could not know its shard, so its first build may say.
     pub fn check_build_shard(&self, shard: Option<Shard>) -> Result<(), BuildRefusal> {
         let is_open = self.shard.is_none() && !self.sized;
