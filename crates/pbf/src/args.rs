@@ -33,8 +33,10 @@ pub enum Action {
     Verify(Tables),
     /// Add the ids of a file to the live filter
     Add(Add),
-    /// Show a filter's figures and advice
+    /// Show a filter's figures and advice, or list every filter
     Stats(Stats),
+    /// Fail, with the reason, unless the filters are enforcing and have no advice
+    Check(Chosen),
 }
 
 #[derive(clap::Args)]
@@ -103,7 +105,7 @@ pub struct Add {
 #[derive(clap::Args)]
 pub struct Stats {
     #[command(flatten)]
-    pub filter: Filter,
+    pub chosen: Chosen,
     /// Refresh until Ctrl-C, with each answer's rate
     #[arg(long)]
     pub watch: bool,
@@ -111,9 +113,19 @@ pub struct Stats {
     #[arg(long, value_name = "SECONDS", value_parser = positive_seconds)]
     #[arg(default_value = "1", requires = "watch")]
     pub interval: Duration,
-    /// Print one line of JSON
+    /// Print one line of JSON for each filter
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Chosen {
+    /// A filter's key, or the name that its shards share [default: every filter]
+    #[arg(value_name = "FILTER")]
+    pub names: Vec<OsString>,
+    /// Use the N filters {FILTER:0}, {FILTER:1}... [default: as many as exist]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..), requires = "names")]
+    pub shards: Option<u16>,
 }
 
 #[derive(clap::Args)]

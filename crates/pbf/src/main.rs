@@ -7,6 +7,7 @@
 mod add;
 mod args;
 mod build;
+mod check;
 mod command;
 mod db;
 mod error;
@@ -16,6 +17,7 @@ mod from_table;
 mod input;
 mod interrupt;
 mod link;
+mod list;
 mod loader;
 mod outcome;
 mod rebuild;
@@ -39,7 +41,7 @@ fn main() -> ExitCode {
             match &args.action {
                 Action::Rebuild(_) => terminal::warn("no filter was replaced: all is wholly old"),
                 Action::Add(_) => terminal::warn("nothing was added"),
-                Action::Stats(_) | Action::Verify(_) => {}
+                Action::Stats(_) | Action::Check(_) | Action::Verify(_) => {}
             }
             Status::Failed
         }),
@@ -67,6 +69,7 @@ fn run(args: &Args) -> Result<Status> {
         }
         Action::Verify(args) => verify::run(server, args),
         Action::Add(args) => add::run(&mut link::open(server)?, args),
+        Action::Check(args) => check::run(&mut link::open(server)?, args),
         Action::Stats(args) => stats::run(&mut link::open(server)?, args),
     }
 }

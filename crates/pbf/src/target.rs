@@ -16,6 +16,9 @@ const ASKED_SHARDS: u16 = 8;
 /// The most commands in one pipeline, which bounds the memory of its replies and the server's stall.
 const AT_ONCE: usize = 256;
 
+/// The values in effect, as `GUARD.CONFIG` gives them.
+pub type Settings = HashMap<String, Option<String>>;
+
 pub struct Target {
     pub name: String,
     /// In the order of their shard numbers.
@@ -98,7 +101,7 @@ impl Target {
 
     /// The format rule of each filter.
     pub fn rules(&self, link: &mut Link) -> Result<Vec<ItemRule>> {
-        let rule = |settings: HashMap<String, Option<String>>| {
+        let rule = |settings: Settings| {
             let mut rule = ItemRule::default();
             for (name, _) in rule.values() {
                 if let Some(Some(value)) = settings.get(name) {
@@ -108,8 +111,11 @@ impl Target {
             }
             Ok(rule)
         };
-        let settings = self.ask_each(link, |_, filter| filter.command("GUARD.CONFIG"))?;
-        settings.into_iter().map(rule).collect()
+        self.settings(link)?.into_iter().map(rule).collect()
+    }
+
+    pub fn settings(&self, link: &mut Link) -> Result<Vec<Settings>> {
+        self.ask_each(link, |_, filter| filter.command("GUARD.CONFIG"))
     }
 
     pub fn is_exact(&self) -> bool {

@@ -3,31 +3,41 @@
 mod table;
 mod totals;
 
-use crate::args::Stats;
+use crate::args::{self, Chosen, Stats};
 use crate::error::{Error, Result};
 use crate::link::Link;
 use crate::outcome::Status;
 use crate::target::{State, Target};
-use crate::{interrupt, terminal};
+use crate::{interrupt, list, terminal};
 use indicatif::HumanCount;
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
-use totals::Totals;
+pub use totals::Totals;
 
 pub fn run(link: &mut Link, args: &Stats) -> Result<Status> {
-    let mut target = Target::find(link, &args.filter)?;
+    let mut targets = find(link, &args.chosen)?;
     let result = if args.watch {
-        watch(link, &mut target, args).map(|()| Status::Done)
+        watch(link, &mut targets, args).map(|()| Status::Done)
     } else {
-        let totals = Totals::of(&target);
-        let missing = totals.states.keys().eq([&State::Missing]);
-        show(&target, &totals, None, args)
+        let totals: Vec<Totals> = targets.iter().map(Totals::of).collect();
+        let missing = totals.iter().any(|totals| totals.states.keys().eq([&State::Missing]));
+        show(&targets, &totals, None, args)
             .map(|()| if missing { Status::Failed } else { Status::Done })
     };
     match result {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(Status::Done),
         result => result.map_err(|error| Error::new(format!("cannot write: {error}"))),
     }
+}
+
+/// The filters that are named, or else all.
+pub fn find(link: &mut Link, args: &Chosen) -> Result<Vec<Target>> {
+    if args.names.is_empty() {
+        return list::targets(link);
+    }
+    let filters =
+        args.names.iter().map(|name| args::Filter { name: name.clone(), shards: args.shards });
+    filters.map(|filter| Target::find(link, &filter)).collect()
 }
 
 /// Ends a load: its summary with the filter's state and change in size, and the module's advice if it has any.
@@ -65,12 +75,17 @@ pub fn conclude(link: &mut Link, target: &mut Target, summary: &str, takes_defau
 }
 
 /// Goes on through outages, since that is when one watches.
-fn watch(link: &mut Link, target: &mut Target, args: &Stats) -> io::Result<()> {
+fn watch(link: &mut Link, targets: &mut Vec<Target>, args: &Stats) -> io::Result<()> {
     link.patience = Duration::ZERO;
     let redraw = io::stdout().is_terminal() && !args.json;
-    let mut earlier: Option<Totals> = None;
+    let mut earlier: Option<Vec<Totals>> = None;
     loop {
-        let totals = target.refresh(link).map(|()| Totals::of(target));
+        let read = if args.chosen.names.is_empty() {
+            list::targets(link).map(|all| *targets = all)
+        } else {
+            targets.iter_mut().try_for_each(|target| target.refresh(link))
+        };
+        let totals = read.map(|()| targets.iter().map(Totals::of).collect::<Vec<_>>());
         if redraw {
             io::stdout().write_all(b"\x1b[H\x1b[J")?;
             io::stdout().flush()?;
@@ -78,7 +93,7 @@ fn watch(link: &mut Link, target: &mut Target, args: &Stats) -> io::Result<()> {
             terminal::print("")?;
         }
         match &totals {
-            Ok(totals) => show(target, totals, earlier.as_ref(), args)?,
+            Ok(totals) => show(targets, totals, earlier.as_deref(), args)?,
             Err(error) => terminal::warn(error),
         }
         earlier = totals.ok();
@@ -88,14 +103,20 @@ fn watch(link: &mut Link, target: &mut Target, args: &Stats) -> io::Result<()> {
     }
 }
 
+/// One filter that was named gets all its figures, and otherwise each gets a row.
 fn show(
-    target: &Target,
-    totals: &Totals,
-    earlier: Option<&Totals>,
+    targets: &[Target],
+    totals: &[Totals],
+    earlier: Option<&[Totals]>,
     args: &Stats,
 ) -> io::Result<()> {
-    if args.json {
-        return terminal::print_json(&totals.json(target));
-    }
-    table::lines(target, totals, earlier).into_iter().try_for_each(terminal::print)
+    let mut all = targets.iter().zip(totals);
+    let lines = match args.chosen.names.len() {
+        _ if args.json => {
+            return all.try_for_each(|(target, totals)| terminal::print_json(&totals.json(target)));
+        }
+        1 => table::lines(&targets[0], &totals[0], earlier.and_then(<[_]>::first)),
+        _ => table::overview(all),
+    };
+    lines.into_iter().try_for_each(terminal::print)
 }

@@ -52,6 +52,31 @@ pub fn lines(target: &Target, totals: &Totals, earlier: Option<&Totals>) -> Vec<
     lines
 }
 
+/// A row for each filter, and below them the advice.
+pub fn overview<'a>(all: impl Iterator<Item = (&'a Target, &'a Totals)>) -> Vec<String> {
+    let heads = ["filter", fields::STATE, fields::FOLLOWER, fields::ITEMS, fields::BYTES];
+    let (mut rows, mut advice) = (vec![heads.map(String::from)], Vec::new());
+    for (target, totals) in all {
+        rows.push([
+            target.to_string(),
+            totals.state(),
+            totals.figures.text(fields::FOLLOWER).unwrap_or("none").into(),
+            HumanCount(totals.count(fields::ITEMS)).to_string(),
+            DecimalBytes(totals.count(fields::BYTES)).to_string(),
+        ]);
+        if !totals.advice.is_empty() {
+            advice.extend([String::new(), format!("{}: {}", target.name, totals.advice)]);
+        }
+    }
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let [a, b, c, d, e] = std::array::from_fn(width);
+    let line = |[name, state, follower, items, bytes]: &[String; 5]| {
+        format!("{name:a$}  {state:b$}  {follower:c$}  {items:>d$}  {bytes:>e$}")
+    };
+    rows.iter().map(line).chain(advice).collect()
+}
+
 fn cell(name: &str, value: impl ToString) -> String {
     format!("{name} {:>width$}", value.to_string(), width = 29usize.saturating_sub(name.len()))
 }

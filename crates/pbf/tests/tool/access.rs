@@ -14,6 +14,8 @@ fn the_rules_in_the_manual_allow_every_command() {
             format!("add users --capacity 1000 --enforce {shards}"),
             format!("rebuild users --grace 0 {shards} -- cat"),
             format!("stats users {shards}"),
+            "stats".into(),
+            "check".into(),
         ] {
             let mut running = Running::start(&mut command(&url, &words));
             running.write(ids(1..=100));

@@ -50,7 +50,7 @@ fn passwords_are_used_and_never_shown() {
         with_env("", "s3cret-wrong").is(1, &["refused the user name or password"]),
         add(&mut command(&url(":s3cret-wrong@"), ADD)).is(1, &["refused"]),
         add(&mut command(&url(":s3cret/#@"), ADD)).is(1, &["--url"]),
-        add(&mut command(&unix, &format!("stats users {}", url(":s3cret@")))).is(2, &[]),
+        add(&mut command(&unix, &format!("add users - {}", url(":s3cret@")))).is(2, &[]),
         add(&mut command(&unix, &format!("add users {unix}"))).is(1, &["cannot open"]),
         add(command(&unix, "rebuild users --grace 0 --").arg(line)).is(1, &["cannot run"]),
         add(&mut command(&unix, "rebuild users --grace 0 -- false -ps3cret")).is(1, &["failed"]),

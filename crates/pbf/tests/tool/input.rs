@@ -261,7 +261,7 @@ fn text_from_users_is_escaped() {
         pbf_with(server, "add f\x1b[2J", "").is(1, &["\\u{1b}[2J"]),
         pbf_with(server, "stats f\x1b[2J", "").is(1, &["\\u{1b}[2J"]),
         pbf_with(server, "stats f\u{9b}\u{202e} --json", "").is(1, &["f\\u009b\\u202e"]),
-        pbf_with(server, "stats f \u{9b}\x1b[2J", "").is(2, &[]),
+        pbf_with(server, "add f - \u{9b}\x1b[2J", "").is(2, &[]),
     ] {
         assert!(!["\x1b", "\u{9b}", "\u{202e}"].iter().any(|raw| ended.says(raw)), "{ended:?}");
     }

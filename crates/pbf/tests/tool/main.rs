@@ -8,6 +8,7 @@ mod cron;
 mod database;
 mod faults;
 mod input;
+mod overview;
 mod pbf;
 mod postgres;
 mod proxy;
