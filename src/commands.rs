@@ -8,7 +8,7 @@ use crate::sys::commands::{self, Handler};
 use crate::sys::{Ctx, Event, Held, Holds, Key, Keyspace, Mode, OwnedStr, Str, WrongType};
 use crate::watched::Place;
 use crate::{effects, reply};
-use cacheguard_core::engine::{self, Call, Effects, FilterKey, Response, State};
+use cacheguard_core::engine::{self, Batch, Call, Effects, FilterKey, Response, State};
 use cacheguard_core::protocol::commands::TABLE;
 use cacheguard_core::protocol::{
     Command, Error, FilterRequest, GuardAction, GuardRequest, Open, Request,
@@ -31,7 +31,7 @@ pub fn register(ctx: &Ctx) -> Result<(), String> {
         ($($index:literal)*) => { [$(Handler::of::<Numbered<$index>>()),*] };
     }
     let handlers: [Handler; TABLE.len()] =
-        handlers!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27);
+        handlers!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28);
     let all = TABLE.iter().zip(handlers);
     #[cfg(feature = "panic-probe")]
     let all = all.chain([(&PANIC, Handler::of::<Panic>())]);
@@ -56,6 +56,12 @@ impl commands::Command for Panic {
     }
 }
 
+impl From<WrongType> for Error {
+    fn from(_: WrongType) -> Self {
+        Self::WrongType
+    }
+}
+
 /// An error from here has changed nothing and sent nothing.
 #[derive(Clone, Copy)]
 struct Running<'a, 'c> {
@@ -70,12 +76,13 @@ impl<'a, 'c> Running<'a, 'c> {
         let (server, args) = (Server::new(self.ctx), &self.argv[1..]);
         let request = Request::parse(self.command, args)?;
         let call = Call::new(self.command, args, &server);
-        let done = match request {
+        match request {
             Request::Filter(request) => self.on_filter(keys, call, request),
             Request::Guard(request) => self.on_filter_and_key(keys, call, request),
+            Request::Reads(pairs) => return self.on_pairs(keys, call, pairs),
             Request::Placeholder { placeholder, expires_at_ms } => {
                 let (mut call, name) = (call, &args[0]);
-                let key = keys.open(name, Mode::Write).map_err(|_| Error::WrongType)?;
+                let key = keys.open(name, Mode::Write)?;
                 let reply = with_module(self.ctx, |module| {
                     let state = &module.core;
                     engine::put_placeholder(&mut call, state, &key, placeholder, expires_at_ms)
@@ -91,8 +98,7 @@ impl<'a, 'c> Running<'a, 'c> {
                 list(self.ctx, keys);
                 Ok(())
             }
-        };
-        done.map_err(|WrongType| Error::WrongType)
+        }
     }
 
     #[inline(always)]
@@ -101,7 +107,7 @@ impl<'a, 'c> Running<'a, 'c> {
         keys: &mut Keyspace<'c>,
         mut call: Call<'s, Str, Server>,
         request: FilterRequest<'s, Str>,
-    ) -> Result<(), WrongType> {
+    ) -> Result<(), Error> {
         let (name, open) = (&self.argv[1], request.opens());
         let mode = match open {
             Open::Read => Mode::Read,
@@ -134,7 +140,7 @@ impl<'a, 'c> Running<'a, 'c> {
         keys: &mut Keyspace<'c>,
         mut call: Call<'s, Str, Server>,
         request: GuardRequest<'s, Str>,
-    ) -> Result<(), WrongType> {
+    ) -> Result<(), Error> {
         let (filter, name) = (&self.argv[1], request.key);
         let held = open_filter(keys, filter, Mode::Write)?.hold();
         let is_read = matches!(request.action, GuardAction::Get { .. });
@@ -145,7 +151,11 @@ impl<'a, 'c> Running<'a, 'c> {
                 module.core.node.gate(held.borrow().key.ready()).prefetch(request.item)
             });
         }
-        let key = keys.open(name, if is_read { Mode::Read } else { Mode::Write })?;
+        let key = keys.open(name, if is_read { Mode::Read } else { Mode::Write });
+        let key = key.map_err(|WrongType| match name.as_ref() == filter.as_ref() {
+            true => Error::SameKey,
+            false => Error::WrongType,
+        })?;
         with_filter(
             self.ctx,
             filter,
@@ -156,27 +166,70 @@ impl<'a, 'c> Running<'a, 'c> {
                 self.respond(engine::guard_command(&mut call, state, filter, &key, request))
             },
         );
-        let Effects { replicated, write, wake, filter_changed, chores } = call.effects;
+        // A key that is open for writing saves a lookup.
+        if !is_read && let Some(write) = call.effects.write.take() {
+            effects::replicate(self.ctx, self.command, self.argv, &call.effects.replicated);
+            call.effects.replicated.clear();
+            effects::write(key, self.command, write);
+        } else {
+            drop(key);
+        }
+        self.apply(keys, name, call.effects);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn on_pairs<'s>(
+        self,
+        keys: &mut Keyspace<'c>,
+        call: Call<'s, Str, Server>,
+        pairs: &'s [[Str; 2]],
+    ) -> Result<(), Error> {
+        let (ctx, filter) = (self.ctx, &self.argv[1]);
+        let held = open_filter(keys, filter, Mode::Write)?.hold();
+        let mut batch = Err(Error::Arity);
+        with_filter(ctx, filter, held.as_ref(), false, |state, filter| {
+            batch = Batch::start(&call, state, filter, pairs);
+        });
+        let mut batch = batch?;
+        ctx.reply_array(pairs.len());
+        for pair @ [_, name] in pairs {
+            let Ok(key) = keys.open(name, Mode::Read) else {
+                ctx.reply_error(&Error::WrongType);
+                continue;
+            };
+            let mut call = Call::new(call.command, call.args, call.host);
+            with_filter(
+                ctx,
+                filter,
+                held.as_ref(),
+                false,
+                #[inline(always)]
+                |state, filter| reply::send(ctx, &batch.read(&mut call, state, filter, &key, pair)),
+            );
+            drop::<Key<PlaceholderValue>>(key);
+            self.apply(keys, name, call.effects);
+        }
+        Ok(())
+    }
+
+    /// The effects of a command on a filter and a cache key, neither of which is open.
+    #[inline(always)]
+    fn apply(self, keys: &mut Keyspace<'c>, name: &Str, effects: Effects<Str>) {
+        let Effects { replicated, write, wake, filter_changed, chores } = effects;
         effects::replicate(self.ctx, self.command, self.argv, &replicated);
-        match write {
-            Some(write) if !is_read => effects::write(key, self.command, write),
-            write => {
-                drop(key);
-                if let Some(write) = write
-                    && let Ok(key) = keys.open::<PlaceholderValue>(name, Mode::Write)
-                {
-                    effects::write(key, self.command, write);
-                }
-            }
+        if let Some(write) = write
+            && let Ok(key) = keys.open(name, Mode::Write)
+        {
+            effects::write(key, self.command, write);
         }
         if wake {
             self.ctx.wake(name);
         }
         if filter_changed {
-            effects::announce(keys, self.command, filter);
+            effects::announce(keys, self.command, &self.argv[1]);
         }
-        effects::do_chores(keys, filter, chores);
-        Ok(())
+        effects::do_chores(keys, &self.argv[1], chores);
     }
 
     #[inline(always)]

@@ -23,12 +23,13 @@ pub struct Events;
 impl Hooks for Events {
     /// Redis can lose acknowledged writes in a failover, so trust and tokens last for one tenure.
     fn role_changed(ctx: &Ctx) {
-        with_module(ctx, |module| module.core.node.void_tokens());
+        with_module(ctx, |module| module.core.node.void_tokens(CLOCK.now_ms()));
         FILTERS.store.for_each(ctx, |value| value.key.cast_doubt(Doubt::RoleChanged));
         report_suspects(ctx);
     }
 
     fn loading_ended(ctx: &Ctx) {
+        with_module(ctx, |module| module.core.node.data_arrived(CLOCK.now_ms()));
         report_suspects(ctx);
     }
 
@@ -41,7 +42,7 @@ impl Hooks for Events {
             return;
         }
         with_module(ctx, |module| {
-            module.core.node.void_tokens();
+            module.core.node.void_tokens(CLOCK.now_ms());
             module.watched.swap_databases(first, second);
         });
         FILTERS.store.for_each(ctx, |value| {

@@ -1,5 +1,6 @@
 //! The filter's data type. In an RDB it is its chunks, then an empty string.
 
+use crate::clock::CLOCK;
 use crate::memory;
 use crate::server::{KEY_BYTES, Server};
 use crate::state::with_module;
@@ -68,6 +69,7 @@ impl FilterValue {
     fn arrive(key: FilterKey, to: &Target) -> Self {
         let mut value = Self::new(key, to.db);
         with_module(&to.lock, |module| {
+            module.core.node.data_arrived(CLOCK.now_ms());
             to.name().inspect(|name| value.watch_if_needed(&mut module.watched, || to.db, name));
         });
         value

@@ -115,7 +115,8 @@ fn evictable_keys(lock: &Lock) -> u64 {
         let name = if is_volatile { "expires=" } else { "keys=" };
         counts.split(',').find_map(|count| count.strip_prefix(name))?.parse().ok()
     };
-    lock.databases().filter_map(count).sum()
+    // The fields cannot be listed, so these are the default databases and the selected one.
+    (0..16).chain(Some(lock.db()).filter(|&db| db >= 16)).filter_map(count).sum()
 }
 
 pub fn has_room_to_park(lock: &Lock) -> bool {

@@ -99,4 +99,9 @@ impl CacheKey for Key<'_, '_, PlaceholderValue> {
     fn expires_at_ms(&self) -> Option<u64> {
         Key::expires_at_ms(self)
     }
+
+    #[inline(always)]
+    fn ttl_ms(&self, _: impl FnOnce() -> u64) -> Option<u64> {
+        Key::ttl_ms(self)
+    }
 }

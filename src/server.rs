@@ -32,6 +32,10 @@ impl Surroundings for Server<'_> {
     fn memory_is_full(&self) -> bool {
         memory::is_full(self.lock)
     }
+
+    fn db(&self) -> i32 {
+        self.lock.db()
+    }
 }
 
 impl Host for Server<'_> {

@@ -35,12 +35,6 @@ impl Ctx {
         self.0.0
     }
 
-    #[inline]
-    pub fn db(&self) -> i32 {
-        // SAFETY: the context is live, here and below, and the server copies what it is given.
-        unsafe { api!(RedisModule_GetSelectedDb)(self.raw()) }
-    }
-
     /// When this is on, closing a key that is open for writing fails WATCH and invalidates
     /// client-side caches. It is off but for the moment in which a changed key closes: so a hit
     /// signals nothing, and a change saves the second lookup that `SignalModifiedKey` would make.
@@ -52,7 +46,7 @@ impl Ctx {
             | raw::REDISMODULE_OPTIONS_HANDLE_REPL_ASYNC_LOAD
             | if is_on { 0 } else { raw::REDISMODULE_OPTION_NO_IMPLICIT_SIGNAL_MODIFIED }
             | if *IS_VALKEY { VALKEY_HANDLES_SLOT_MIGRATION } else { 0 };
-        // SAFETY: as for `db`.
+        // SAFETY: the context is live, here and below, and the server copies what it is given.
         unsafe { api!(RedisModule_SetModuleOptions)(self.raw(), options as c_int) };
     }
 
@@ -62,32 +56,32 @@ impl Ctx {
 
     #[inline(always)]
     pub fn reply_nil(&self) {
-        // SAFETY: as for `db`.
+        // SAFETY: as for `signal_on_close`.
         unsafe { api!(RedisModule_ReplyWithNull)(self.raw()) };
     }
 
     #[inline(always)]
     pub fn reply_word(&self, word: &CStr) {
-        // SAFETY: as for `db`.
+        // SAFETY: as for `signal_on_close`.
         unsafe { api!(RedisModule_ReplyWithSimpleString)(self.raw(), word.as_ptr()) };
     }
 
     #[inline(always)]
     pub fn reply_bytes(&self, bytes: &[u8]) {
         let (start, len) = (bytes.as_ptr().cast(), bytes.len());
-        // SAFETY: as for `db`.
+        // SAFETY: as for `signal_on_close`.
         unsafe { api!(RedisModule_ReplyWithStringBuffer)(self.raw(), start, len) };
     }
 
     #[inline(always)]
     pub fn reply_integer(&self, number: u64) {
         let number = number.try_into().unwrap_or(i64::MAX);
-        // SAFETY: as for `db`.
+        // SAFETY: as for `signal_on_close`.
         unsafe { api!(RedisModule_ReplyWithLongLong)(self.raw(), number) };
     }
 
     pub fn reply_double(&self, number: f64) {
-        // SAFETY: as for `db`.
+        // SAFETY: as for `signal_on_close`.
         unsafe { api!(RedisModule_ReplyWithDouble)(self.raw(), number) };
     }
 
@@ -96,20 +90,20 @@ impl Ctx {
     pub fn bool_replier(&self) -> impl FnMut(bool) {
         // SAFETY: the server's functions do not change after the load.
         let (ctx, reply) = (self.raw(), unsafe { api!(RedisModule_ReplyWithBool) });
-        // SAFETY: as for `db`, while the function keeps `self` borrowed.
+        // SAFETY: as for `signal_on_close`, while the function keeps `self` borrowed.
         move |yes| _ = unsafe { reply(ctx, yes.into()) }
     }
 
     /// So many replies must follow.
     #[inline(always)]
     pub fn reply_array(&self, len: usize) {
-        // SAFETY: as for `db`.
+        // SAFETY: as for `signal_on_close`.
         unsafe { api!(RedisModule_ReplyWithArray)(self.raw(), len as c_long) };
     }
 
     /// So many pairs of replies must follow.
     pub fn reply_map(&self, len: usize) {
-        // SAFETY: as for `db`.
+        // SAFETY: as for `signal_on_close`.
         unsafe { api!(RedisModule_ReplyWithMap)(self.raw(), len as c_long) };
     }
 
@@ -117,13 +111,13 @@ impl Ctx {
     #[cold]
     pub fn reply_error(&self, error: &dyn std::fmt::Display) {
         let text = CString::new(error.to_string()).unwrap_or_else(|_| c"ERR".into());
-        // SAFETY: as for `db`.
+        // SAFETY: as for `signal_on_close`.
         unsafe { api!(RedisModule_ReplyWithError)(self.raw(), text.as_ptr()) };
     }
 
     #[inline]
     pub fn replicate_verbatim(&self) {
-        // SAFETY: as for `db`.
+        // SAFETY: as for `signal_on_close`.
         unsafe { api!(RedisModule_ReplicateVerbatim)(self.raw()) };
     }
 

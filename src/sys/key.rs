@@ -124,6 +124,14 @@ impl<T: DataType> Key<'_, '_, T> {
         (self.holds != Holds::Nothing).then(at_ms)?.try_into().ok()
     }
 
+    /// From Redis 7.2 on this reads no clock.
+    #[inline(always)]
+    pub fn ttl_ms(&self) -> Option<u64> {
+        // SAFETY: the key is open, and holds something.
+        let ttl_ms = || unsafe { api!(RedisModule_GetExpire)(self.raw) };
+        (self.holds != Holds::Nothing).then(ttl_ms)?.try_into().ok()
+    }
+
     /// Sets the key, and closes it. Without a deadline, a `T` that it replaces passes its own on.
     #[inline(always)]
     pub fn put(self, value: T, expires_at_ms: Option<u64>, event: Option<Event>) {

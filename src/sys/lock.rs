@@ -105,12 +105,11 @@ impl Lock {
             == raw::REDISMODULE_CTX_FLAGS_OOM
     }
 
-    /// The numbers of the default sixteen databases, and of the selected one.
-    pub fn databases(&self) -> impl Iterator<Item = i32> {
+    /// The selected database, or without a context the first.
+    #[inline]
+    pub fn db(&self) -> i32 {
         // SAFETY: the context is live.
-        let selected =
-            (!self.0.is_null()).then(|| unsafe { api!(RedisModule_GetSelectedDb)(self.0) });
-        (0..16).chain(selected.filter(|&db| db >= 16))
+        if self.0.is_null() { 0 } else { unsafe { api!(RedisModule_GetSelectedDb)(self.0) } }
     }
 
     /// One section of INFO, which takes some microseconds.

@@ -4,7 +4,7 @@ use testkit::guard::*;
 use testkit::{Server, manual};
 
 /// A well-formed use of every command, and whether it is one that writes.
-const USES: [(&str, bool); 27] = [
+const USES: [(&str, bool); 28] = [
     ("PBF.RESERVE fresh 0.01 10", true),
     ("PBF.ADD f new", true),
     ("PBF.MADD f new", true),
@@ -24,6 +24,7 @@ const USES: [(&str, bool); 27] = [
     ("PBF.ABORT f 1", true),
     ("PBF.APPLY f PUT new", true),
     ("GUARD.GET f 1 k:1", true),
+    ("GUARD.MGET f 1 k:1 2 k:2", true),
     ("GUARD.SET f new k:1 token value", true),
     ("GUARD.NULL f 1 k:1 token", true),
     ("GUARD.FAIL f 1 k:1 token", true),

@@ -3,7 +3,9 @@
 //!
 //! Of Redis's own commands it knows `DEL key` and `SET key value PXAT ms`, which are replicated.
 
-use crate::engine::{self, Call, Chore, FilterKey, Host, Response, State, Value, Word, Write};
+use crate::engine::{
+    self, Batch, Call, Chore, FilterKey, Host, Response, State, Value, Word, Write,
+};
 use crate::filter::stored::Chunk;
 use crate::filter::{Doubt, Origin, Unlimited};
 use crate::guard::{CacheKey, Entry, Placeholder, Surroundings};
@@ -89,6 +91,10 @@ impl Surroundings for Machine {
     fn memory_is_full(&self) -> bool {
         self.memory_is_full
     }
+
+    fn db(&self) -> i32 {
+        0
+    }
 }
 
 impl Surroundings for View<'_> {
@@ -102,6 +108,10 @@ impl Surroundings for View<'_> {
 
     fn memory_is_full(&self) -> bool {
         self.machine.memory_is_full
+    }
+
+    fn db(&self) -> i32 {
+        0
     }
 }
 
@@ -210,11 +220,12 @@ impl Server {
         };
         self.filters = from.filters.iter().map(restore).collect();
         self.keys.clone_from(&from.keys);
+        self.state.node.data_arrived(self.local().now_ms);
         self.stream.clear();
     }
 
     pub fn change_role(&mut self) {
-        self.state.node.void_tokens();
+        self.state.node.void_tokens(self.local().now_ms);
         self.filters.values_mut().for_each(|key| key.cast_doubt(Doubt::RoleChanged));
     }
 
@@ -261,6 +272,7 @@ impl Server {
         let view = View { machine: self.local(), origin, rng: &rng };
         let first = args.first().map_or(&[][..], A::as_ref);
         let name = match request {
+            Request::Reads(pairs) => return self.read_each(command, args, &view, pairs),
             Request::Guard(GuardRequest { key, .. }) => key.as_ref(),
             _ => first,
         };
@@ -282,6 +294,7 @@ impl Server {
                 engine::put_placeholder(&mut call, state, key, placeholder, expires_at_ms)
                     .map(|reply| flatten(Response::<A>::Reply(reply)))
             }
+            Request::Reads(_) => unreachable!("it has been answered"),
             Request::List => Ok(self.filters.keys().cloned().collect()),
         };
         if empty.0.is_some() {
@@ -289,6 +302,28 @@ impl Server {
         }
         self.apply(call, name);
         reply
+    }
+
+    fn read_each<A: AsRef<[u8]>>(
+        &mut self,
+        command: Command,
+        args: &[A],
+        view: &View,
+        pairs: &[[A; 2]],
+    ) -> Result<Words, Error> {
+        let (first, mut empty, mut words) = (args[0].as_ref(), FilterKey::default(), Vec::new());
+        let filter = self.filters.get_mut(first).unwrap_or(&mut empty);
+        let mut batch =
+            Batch::start(&Call::new(command, args, view), &mut self.state, filter, pairs)?;
+        for pair in pairs {
+            let (mut call, name) = (Call::new(command, args, view), pair[1].as_ref());
+            self.key(name);
+            let filter = self.filters.get_mut(first).unwrap_or(&mut empty);
+            let key = self.keys.get(name).unwrap_or(&MISSING);
+            push_words(batch.read(&mut call, &mut self.state, filter, key, pair), &mut words);
+            self.apply(call, name);
+        }
+        Ok(words)
     }
 
     fn apply<A: AsRef<[u8]>>(&mut self, call: Call<A, View>, name: &[u8]) {

@@ -3,12 +3,17 @@
 use super::state::State;
 use super::value::FilterKey;
 use crate::filter;
-use crate::guard::{BreakerState, Stats, Surroundings};
+use crate::guard::{BreakerState, Stats, Surroundings, Trouble};
 
 #[derive(Default)]
 pub struct Census {
     loads_in_flight: u64,
     breakers_open: u64,
+    slow: u64,
+    failing: u64,
+    churning: u64,
+    caught_out: u64,
+    memory_full: u64,
     warming: u64,
     enforcing: u64,
     pub suspect: u64,
@@ -43,6 +48,15 @@ impl Census {
         self.loads_in_flight += stats.loads_in_flight;
         self.breakers_open +=
             u64::from(matches!(stats.breaker, BreakerState::Open | BreakerState::Probing));
+        self.caught_out += u64::from(stats.is_caught_out);
+        for trouble in &stats.troubles {
+            match trouble {
+                Trouble::MemoryFull => self.memory_full = 1,
+                Trouble::DatabaseFails => self.failing += 1,
+                Trouble::DatabaseIsSlow { .. } => self.slow += 1,
+                Trouble::Churn(_) => self.churning += 1,
+            }
+        }
     }
 
     pub fn named(&self) -> Vec<(&'static str, u64)> {
@@ -52,6 +66,11 @@ impl Census {
             ("filters_warming", self.warming),
             ("filters_enforcing", self.enforcing),
             ("filters_suspect", self.suspect),
+            ("filters_caught_out", self.caught_out),
+            ("filters_slow", self.slow),
+            ("filters_failing", self.failing),
+            ("filters_churning", self.churning),
+            ("memory_full", self.memory_full),
         ]
     }
 }

@@ -148,6 +148,7 @@ fn load_chunk<A>(
         }
         _ => {
             key.push(chunk, |bytes| call.host.can_allocate(bytes))?;
+            state.node.data_arrived(call.host.now_ms());
             call.effects.chores.extend([Target::Live, Target::Build].map(Chore::ExpectWrites));
         }
     }

@@ -3,13 +3,17 @@
 use super::call::{Call, Host, Response};
 use super::effects::{Chore, Replicated, Write};
 use super::room::ServerRoom;
-use super::state::State;
+use super::state::{Config, State};
 use super::value::FilterKey;
 use crate::filter::{Origin, Room};
-use crate::guard::{Answer, CacheKey, Entry, Fill, Gate, Placeholder, Setting, Token};
+use crate::guard::{
+    Answer, CacheKey, Entry, Fill, Filled, Gate, Placeholder, Query, Read, Setting, Token,
+};
+use crate::protocol::advice::advice;
 use crate::protocol::{Apply, Error, GuardAction, GuardRequest, Reply, quoted, reply};
+use std::collections::BTreeMap;
 
-/// A command that starts `filter item key`.
+/// A command's work on one item and its cache key.
 struct Guarding<'c, 'a, 'g, A, H> {
     call: &'c mut Call<'a, A, H>,
     gate: Gate<'g>,
@@ -26,37 +30,131 @@ pub fn guard_command<'a, 'r, A: AsRef<[u8]>>(
     GuardRequest { item, key: name, action }: GuardRequest<'a, A>,
 ) -> Result<Response<'r, A>, Error> {
     let gate = state.node.gate(filter.ready());
-    let max = state.config.max_key_length;
-    for (what, bytes) in [("item", item), ("cache key", name.as_ref())] {
-        if bytes.len() as u64 > max && call.host.origin() == Origin::Client {
-            return Err(Error::TooLong { what, max });
-        }
-    }
-    gate.check_shard(item)?;
+    let is_read = matches!(action, GuardAction::Get { .. });
+    let names = [call.args[0].as_ref(), item, name.as_ref()];
+    check_names(call.host, &state.config, &gate, names, is_read)?;
     let room = ServerRoom::new(call.host, &state.config).for_growth();
     let mut this = Guarding { call, gate, item, name };
     let reply = match action {
-        GuardAction::Get { block_ms } => return Ok(this.get(key, block_ms)),
+        GuardAction::Get { block_ms, waited_ms } => return Ok(this.get(key, block_ms, waited_ms)),
         GuardAction::Fill { token, value, max_ttl_ms } => {
             this.fill(key, token, value, max_ttl_ms, &room)?
         }
-        GuardAction::Fail { token } => this.fail(key, token),
+        GuardAction::Fail { token, is_release } => this.fail(key, token, is_release),
         GuardAction::Add => this.add(key, &room)?,
     };
     Ok(Response::Reply(reply))
 }
 
+/// Every item and cache key passes this first. A read of an item that breaks the format rule is
+/// `INVALID` at any length, so that a junk URL is not an error.
+#[inline(always)]
+fn check_names(
+    host: &impl Host,
+    config: &Config,
+    gate: &Gate,
+    [filter, item, name]: [&[u8]; 3],
+    is_read: bool,
+) -> Result<(), Error> {
+    let max = config.max_key_length;
+    if item.len().max(name.len()) as u64 > max
+        && host.origin() == Origin::Client
+        && !(is_read && gate.check_format(item).is_err())
+    {
+        let what = if item.len() as u64 > max { "item" } else { "cache key" };
+        return Err(Error::TooLong { what, max });
+    }
+    if name == filter {
+        return Err(Error::SameKey);
+    }
+    Ok(gate.check_shard(item)?)
+}
+
+/// GUARD.MGET. The host opens one cache key at a time, and applies each read's effects.
+pub struct Batch<'a> {
+    query: Query,
+    /// The answers that a repeated key would not get again by itself.
+    given: BTreeMap<&'a [u8], Answer>,
+}
+
+impl<'a> Batch<'a> {
+    /// Checks all of the pairs, and changes nothing.
+    #[inline(always)]
+    pub fn start<A: AsRef<[u8]>>(
+        call: &Call<A, impl Host>,
+        state: &mut State,
+        filter: &mut FilterKey,
+        pairs: &[[A; 2]],
+    ) -> Result<Self, Error> {
+        let (gate, filter) = (state.node.gate(filter.ready()), call.args[0].as_ref());
+        for [item, name] in pairs {
+            let item = item.as_ref();
+            check_names(call.host, &state.config, &gate, [filter, item, name.as_ref()], true)?;
+            gate.prefetch(item);
+        }
+        Ok(Self { query: Query::default(), given: BTreeMap::new() })
+    }
+
+    #[inline(always)]
+    pub fn read<'r, A: AsRef<[u8]>>(
+        &mut self,
+        call: &mut Call<'a, A, impl Host>,
+        state: &mut State,
+        filter: &mut FilterKey,
+        key: &'r impl CacheKey,
+        [item, name]: &'a [A; 2],
+    ) -> Reply<'r> {
+        if !self.given.is_empty()
+            && let Some(&answer) = self.given.get(name.as_ref())
+        {
+            return reply::answer(answer, Default::default);
+        }
+        let gate = state.node.gate(filter.ready());
+        let mut this = Guarding { call, gate, item: item.as_ref(), name };
+        let answer = this.read(key, &mut self.query);
+        match answer {
+            Answer::Invalid | Answer::Hit | Answer::Null | Answer::Blocked => {}
+            _ => _ = self.given.insert(name.as_ref(), answer),
+        }
+        if matches!(answer, Answer::Busy { .. }) {
+            this.gate.count_busy();
+        }
+        reply::answer(answer, || key.value())
+    }
+}
+
 impl<'a, A: AsRef<[u8]>, H: Host> Guarding<'_, 'a, '_, A, H> {
     #[inline(always)]
-    fn get<'r>(&mut self, key: &'r impl CacheKey, block_ms: Option<u64>) -> Response<'r, A> {
+    fn get<'r>(
+        &mut self,
+        key: &'r impl CacheKey,
+        block_ms: Option<u64>,
+        waited_ms: Option<u64>,
+    ) -> Response<'r, A> {
         let host = self.call.host;
-        let answer = self.gate.get(self.item, self.name.as_ref(), key.entry(), host);
-        match answer {
-            Answer::Busy { lease_left_ms, .. } => match block_ms.filter(|_| host.may_block()) {
+        if let Some(waited_ms) = waited_ms
+            && let Some(row) =
+                self.gate.hand_over(self.item, self.name.as_ref(), key, waited_ms, host)
+        {
+            return Response::Reply(reply::handed_over(row));
+        }
+        let answer = self.read(key, &mut Query::default());
+        if let Answer::Busy { lease_left_ms, .. } = answer {
+            match block_ms.filter(|_| host.may_block()) {
                 Some(0) => return Response::Wait { timeout_ms: lease_left_ms },
                 Some(ms) => return Response::Wait { timeout_ms: ms.min(lease_left_ms) },
                 None => self.gate.count_busy(),
-            },
+            }
+        }
+        Response::Reply(reply::answer(answer, || key.value()))
+    }
+
+    #[inline(always)]
+    fn read(&mut self, key: &impl CacheKey, query: &mut Query) -> Answer {
+        let (host, filter) = (self.call.host, &self.call.args[0]);
+        let read = Read { filter, item: self.item, name: self.name, key };
+        let answer = self.gate.get(&read, query, host);
+        match answer {
             Answer::Miss { lease, ttl_ms } => {
                 self.warn();
                 let pending = Placeholder::Pending(Some(lease));
@@ -65,15 +163,20 @@ impl<'a, A: AsRef<[u8]>, H: Host> Guarding<'_, 'a, '_, A, H> {
             Answer::Shed { .. } => self.warn(),
             _ => {}
         }
-        Response::Reply(reply::answer(answer, || key.value()))
+        answer
     }
 
+    #[inline]
     fn warn(&mut self) {
-        if let Some(advice) = self.gate.take_warning(self.call.host) {
-            let (name, advice) = (quoted(self.call.args[0].as_ref()), reply::advice(advice));
-            let line = format!("filter {name} is not enforcing. {advice}");
-            self.call.effects.chores.push(Chore::Warn(line));
+        if let Some(why) = self.gate.take_warning(self.call.host) {
+            self.log(&format!("is not enforcing. {}", advice(&why)));
         }
+    }
+
+    #[cold]
+    fn log(&mut self, news: &str) {
+        let line = format!("filter {} {news}", quoted(self.call.args[0].as_ref()));
+        self.call.effects.chores.push(Chore::Warn(line));
     }
 
     /// GUARD.SET, or with no value GUARD.NULL.
@@ -87,24 +190,22 @@ impl<'a, A: AsRef<[u8]>, H: Host> Guarding<'_, 'a, '_, A, H> {
         room: &dyn Room,
     ) -> Result<Reply<'static>, Error> {
         let (host, item, name) = (self.call.host, self.item, self.name);
-        let fill = if value.is_some() {
-            let (fill, report) =
-                self.gate.set(item, key.entry(), token, max_ttl_ms, room, host.now_ms());
-            if report.changed() {
-                self.call.publish_growth(&report);
-                self.call.publish_outcome(Apply::Put(item));
-            }
-            fill
-        } else {
-            self.gate.null(item, key.entry(), token, max_ttl_ms, host.now_ms())
-        };
+        let read = Read { filter: &self.call.args[0], item, name, key };
+        let Filled { fill, report, caught_out } =
+            self.gate.fill(&read, token, value, max_ttl_ms, room, host);
+        if report.changed() {
+            self.call.publish_growth(&report);
+            self.call.publish_outcome(Apply::Put(item));
+        }
+        if let Some(why) = caught_out {
+            self.log(&format!("is incomplete. {}", advice(&why)));
+        }
         match (fill, value) {
             (Fill::Refuse, _) => return Ok(Reply::Integer(0)),
-            (Fill::Store { ttl_ms }, None) => {
-                write_placeholder(self.call, name, Placeholder::Null, Some(host.unix_ms() + ttl_ms))
+            (Fill::Store { expires_at_ms }, None) => {
+                write_placeholder(self.call, name, Placeholder::Null, Some(expires_at_ms))
             }
-            (Fill::Store { ttl_ms }, Some(value)) if !host.refuses_values() => {
-                let expires_at_ms = host.unix_ms() + ttl_ms;
+            (Fill::Store { expires_at_ms }, Some(value)) if !host.refuses_values() => {
                 self.call.effects.write = Some(Write::Value { value, expires_at_ms });
                 self.call.replicate(Replicated::Set { key: name, value, expires_at_ms });
             }
@@ -121,15 +222,24 @@ impl<'a, A: AsRef<[u8]>, H: Host> Guarding<'_, 'a, '_, A, H> {
     }
 
     /// A lease is local to this node, so nothing is replicated.
-    fn fail(&mut self, key: &impl CacheKey, token: Option<Token>) -> Reply<'static> {
-        let lease = self.gate.fail(key.entry(), token, self.call.host.now_ms());
-        self.call.effects.write = lease.map(Write::Lease);
-        self.call.effects.wake = lease.is_some();
+    fn fail(
+        &mut self,
+        key: &impl CacheKey,
+        token: Option<Token>,
+        is_release: bool,
+    ) -> Reply<'static> {
+        let lease =
+            self.gate.fail(self.name.as_ref(), key, token, is_release, self.call.host.now_ms());
+        if key.entry() != Entry::Value {
+            self.call.effects.write = lease.map(Write::Lease);
+            self.call.effects.wake = lease.is_some();
+        }
         Reply::Integer(lease.is_some().into())
     }
 
     fn add(&mut self, key: &impl CacheKey, room: &dyn Room) -> Result<Reply<'static>, Error> {
-        let (report, holds) = self.gate.add(self.item, self.name.as_ref(), room, self.call.host);
+        let report = self.gate.put(self.item, room).1;
+        let holds = self.gate.invalidate(self.name.as_ref(), self.call.host);
         let drops = key.entry() != Entry::Missing;
         self.call.publish_growth(&report);
         self.call.effects.filter_changed = report.changed();

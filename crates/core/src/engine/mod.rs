@@ -30,7 +30,7 @@ pub use call::{Call, Host, Response};
 pub use census::Census;
 pub use effects::{Chore, Effects, Garbage, Replicated, Word, Write};
 pub use filter_commands::filter_command;
-pub use guard_commands::{guard_command, put_placeholder, wake};
+pub use guard_commands::{Batch, guard_command, put_placeholder, wake};
 pub use rebuild_commands::drop_idle_build;
 pub use room::ServerRoom;
 pub use state::{Config, State};

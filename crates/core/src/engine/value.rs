@@ -85,7 +85,7 @@ impl Value {
     /// Starts a restore from its first chunk.
     pub fn start(first: Chunk, room: &dyn Room) -> Result<Self, Damage> {
         let restore = Restore::start(first, room)?;
-        Settings::from_annex(&restore.guard_sections().settings)?;
+        Settings::from_stored(&restore.guard_sections().settings)?;
         Ok(Self::Restoring(Box::new(restore)))
     }
 

@@ -35,6 +35,8 @@ enum Phase {
         failed_probe: Option<u64>,
     },
     Probing(Attempt),
+    /// Open, and due for a probe.
+    Unprobed,
 }
 
 #[derive(Default)]
@@ -49,7 +51,7 @@ impl Breaker {
         match self.phase {
             _ if settings.percent == 0 => BreakerState::Off,
             Phase::Closed => BreakerState::Closed,
-            Phase::Open { .. } => BreakerState::Open,
+            Phase::Open { .. } | Phase::Unprobed => BreakerState::Open,
             Phase::Probing(_) => BreakerState::Probing,
         }
     }
@@ -65,6 +67,7 @@ impl Breaker {
             Phase::Open { since_ms, failed_probe } => {
                 since_ms + settings.open_ms * if failed_probe == Some(key) { 2 } else { 1 }
             }
+            Phase::Unprobed => 0,
             Phase::Probing(probe) => probe.deadline_ms().min(now_ms + settings.open_ms),
         };
         if now_ms < until_ms { Err(until_ms - now_ms) } else { Ok(()) }
@@ -72,7 +75,7 @@ impl Breaker {
 
     /// Notes a load that [`Breaker::check`] has allowed. If the breaker is open, that is the probe.
     pub fn started(&mut self, attempt: Attempt) {
-        if matches!(self.phase, Phase::Open { .. }) {
+        if matches!(self.phase, Phase::Open { .. } | Phase::Unprobed) {
             self.phase = Phase::Probing(attempt);
         }
     }
@@ -95,6 +98,17 @@ impl Breaker {
             Phase::Closed if settings.percent > 0 => self.judge(failed, settings.percent, at_ms),
             _ => {}
         }
+    }
+
+    /// Notes a load that never queried. If it was the probe, the next caller is.
+    pub fn released(&mut self, attempt: Attempt) {
+        if matches!(self.phase, Phase::Probing(probe) if probe == attempt) {
+            self.phase = Phase::Unprobed;
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.outcomes.capacity() * size_of::<(u64, Option<u64>)>()
     }
 
     fn judge(&mut self, failed: Option<u64>, percent: u64, at_ms: u64) {

@@ -21,10 +21,14 @@ pub enum Counter {
     Audits,
     FalsePositives,
     FalseNegatives,
+    /// Hits on a value that is past its time.
+    Stale,
+    /// Misses on a value that is still served.
+    Refreshes,
 }
 
 impl Counter {
-    pub const ALL: [(Self, &str); 14] = [
+    pub const ALL: [(Self, &str); 16] = [
         (Self::Hit, "hit"),
         (Self::Null, "null"),
         (Self::Blocked, "blocked"),
@@ -39,6 +43,8 @@ impl Counter {
         (Self::Audits, "audits"),
         (Self::FalsePositives, "false_positives"),
         (Self::FalseNegatives, "false_negatives"),
+        (Self::Stale, "stale"),
+        (Self::Refreshes, "refreshes"),
     ];
 }
 
@@ -82,7 +88,16 @@ pub(super) struct Evidence {
     /// Reads of an item that the filter lacked.
     pub lacked: u64,
     pub false_positives: u64,
-    pub false_negatives: u64,
+    /// The newest item that the filter lacked although it has a row.
+    pub missed: Option<Box<[u8]>>,
+    /// An audit has found such a row.
+    pub is_caught_out: bool,
+}
+
+impl Evidence {
+    pub fn bytes(&self) -> usize {
+        self.missed.as_deref().map_or(0, <[u8]>::len)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,6 +120,11 @@ pub struct LogEntry {
 pub(super) struct Log(pub VecDeque<LogEntry>);
 
 impl Log {
+    pub fn bytes(&self) -> usize {
+        let items: usize = self.0.iter().map(|entry| entry.item.capacity()).sum();
+        self.0.capacity() * size_of::<LogEntry>() + items
+    }
+
     /// False negatives are rare and matter most, so a flood of false positives takes the place of
     /// its own kind while it has half of the ring.
     pub fn push(&mut self, finding: Finding, item: &[u8], at_ms: u64) {

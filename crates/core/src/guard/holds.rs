@@ -1,6 +1,7 @@
 //! The cache keys that were written a moment ago, whose rows a lagging SQL replica may still lack.
 //!
-//! They are kept here and not at the key, where a DEL or an eviction would end the hold early.
+//! They are kept here and not at the key, where a DEL or an eviction would end the hold early. Nor
+//! do they travel with the data, so after a start, a failover or a restore every key is held.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,6 +14,7 @@ pub struct Holds {
     by_key: BTreeMap<u64, u64>,
     by_end: BTreeSet<(u64, u64)>,
     overflow_until_ms: u64,
+    all_held_from_ms: u64,
 }
 
 impl Holds {
@@ -28,12 +30,18 @@ impl Holds {
         self.by_end.insert((*end_ms, key));
     }
 
+    pub fn hold_all(&mut self, now_ms: u64) {
+        self.all_held_from_ms = now_ms;
+    }
+
     /// Until when the result of a load that begins now may be cached, if that is limited.
-    pub fn limit_ms(&self, key: u64, now_ms: u64) -> Option<u64> {
+    #[inline]
+    pub fn limit_ms(&self, key: u64, hold_ms: u64, now_ms: u64) -> Option<u64> {
         if now_ms < self.overflow_until_ms {
             return Some(now_ms);
         }
-        self.by_key.get(&key).copied().filter(|&end_ms| now_ms < end_ms)
+        let end_ms = self.by_key.get(&key).map_or(0, |&ms| ms).max(self.all_held_from_ms + hold_ms);
+        (now_ms < end_ms).then_some(end_ms)
     }
 
     pub fn forget_ended(&mut self, now_ms: u64, at_most: usize) {

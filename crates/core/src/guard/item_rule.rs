@@ -1,7 +1,7 @@
 //! Which ids can exist at all. Each format allows one spelling of an id, since the filter compares
 //! bytes.
 
-use super::settings::{BadSetting, is_default, number};
+use super::setting_value::{BadSetting, is_default, number};
 
 const UUID_LEN: usize = 36;
 

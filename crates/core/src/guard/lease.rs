@@ -25,6 +25,19 @@ pub enum Entry {
     Placeholder(Placeholder),
 }
 
+/// An open cache key.
+pub trait CacheKey {
+    fn entry(&self) -> Entry;
+    /// The string, if the entry is a value.
+    fn value(&self) -> &[u8];
+    /// In Unix milliseconds.
+    fn expires_at_ms(&self) -> Option<u64>;
+    /// The same from `now`, for a host that can tell without reading a clock.
+    fn ttl_ms(&self, now_unix_ms: impl FnOnce() -> u64) -> Option<u64> {
+        Some(self.expires_at_ms()?.saturating_sub(now_unix_ms()))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lease {
     /// The newest attempt's token. Earlier attempts on this placeholder share its secret.
@@ -35,6 +48,8 @@ pub struct Lease {
     pub(super) failed: bool,
     /// The filter lacked the item, so a row would be a false negative.
     pub(super) lacked: bool,
+    /// It would have blocked the item, so a row shows it to be incomplete.
+    pub(super) is_audit: bool,
     /// The end of the hold in which an attempt began.
     pub(super) hold_until_ms: Option<u64>,
     /// The newest attempt is one that began in the hold.
@@ -49,7 +64,7 @@ impl Lease {
 
 /// One load's name. It starts with its deadline, so attempts sort in the order that they lapse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Attempt(u64);
+pub struct Attempt(u64);
 
 impl Attempt {
     const SERIAL_BITS: u32 = 22;
@@ -72,10 +87,12 @@ pub struct Token {
 impl Token {
     /// 32 hexadecimal digits.
     pub fn to_text(self) -> [u8; 32] {
-        let words = [self.secret, self.attempt.0];
-        std::array::from_fn(|at| {
-            b"0123456789abcdef"[(words[at / 16] >> (60 - at % 16 * 4)) as usize % 16]
-        })
+        let mut text = [0; 32];
+        let words = [self.secret >> 32, self.secret, self.attempt.0 >> 32, self.attempt.0];
+        for (digits, word) in text.as_chunks_mut().0.iter_mut().zip(words) {
+            *digits = hex(word as u32);
+        }
+        text
     }
 
     /// Anything else is a token that was never valid, which is void like any other.
@@ -84,4 +101,15 @@ impl Token {
         let ([secret, attempt], []) = text.as_chunks::<16>() else { return None };
         Some(Self { secret: word(secret)?, attempt: Attempt(word(attempt)?) })
     }
+}
+
+/// Spreads the eight digits over the bytes of a word, and turns them all into text at once.
+#[inline]
+fn hex(number: u32) -> [u8; 8] {
+    let spread = u64::from(number);
+    let spread = (spread | spread << 16) & 0x0000_ffff_0000_ffff;
+    let spread = (spread | spread << 8) & 0x00ff_00ff_00ff_00ff;
+    let digits = (spread | spread << 4) & 0x0f0f_0f0f_0f0f_0f0f;
+    let letters = (digits + 0x0606_0606_0606_0606) >> 4 & 0x0101_0101_0101_0101;
+    (digits + 0x3030_3030_3030_3030 + letters * u64::from(b'a' - b'9' - 1)).to_be_bytes()
 }

@@ -1,6 +1,7 @@
 //! The settings of a filter's guard, and the module's defaults behind them.
 
-use super::ItemRule;
+use super::item_rule::ItemRule;
+use super::setting_value::{BadSetting, number};
 use crate::filter::stored::Damage;
 
 /// Ten years.
@@ -21,6 +22,10 @@ pub enum Setting {
     BreakerOpenMs,
     AuditRate,
     HoldMs,
+    RecheckRate,
+    AdaptiveLoads,
+    StaleTtl,
+    MaxLagMs,
 }
 
 pub struct Spec {
@@ -31,7 +36,7 @@ pub struct Spec {
 }
 
 impl Setting {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 14] = [
         Self::NullTtl,
         Self::ValueTtl,
         Self::Jitter,
@@ -42,6 +47,10 @@ impl Setting {
         Self::BreakerOpenMs,
         Self::AuditRate,
         Self::HoldMs,
+        Self::RecheckRate,
+        Self::AdaptiveLoads,
+        Self::StaleTtl,
+        Self::MaxLagMs,
     ];
 
     pub fn spec(self) -> Spec {
@@ -56,19 +65,13 @@ impl Setting {
             Self::BreakerOpenMs => ("breaker-open-ms", 5000, 1, MAX_MS),
             Self::AuditRate => ("audit-rate", 0, 0, MAX_COUNT),
             Self::HoldMs => ("hold-ms", 0, 0, MAX_MS),
+            Self::RecheckRate => ("recheck-rate", 1, 0, MAX_COUNT),
+            Self::AdaptiveLoads => ("adaptive-loads", 1, 0, 1),
+            Self::StaleTtl => ("stale-ttl", 0, 0, MAX_TTL_SECONDS),
+            Self::MaxLagMs => ("max-lag-ms", 1000, 50, MAX_MS),
         };
         Spec { name, default, min, max }
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum BadSetting {
-    Unknown(Vec<u8>),
-    Range { name: &'static str, min: i128, max: i128 },
-    Format,
-    RangeNeedsInt,
-    MinAboveMax,
-    MaxlenRefusesAll,
 }
 
 /// A value for every numeric setting.
@@ -129,7 +132,7 @@ impl Settings {
     }
 
     /// The stored form: `name value` for each setting that is set, all joined by spaces.
-    pub(super) fn to_annex(self) -> Vec<u8> {
+    pub(super) fn to_stored(self) -> Vec<u8> {
         let numbers = Setting::ALL.into_iter().zip(self.numbers);
         let numbers =
             numbers.filter_map(|(setting, n)| Some(format!("{} {}", setting.spec().name, n?)));
@@ -140,29 +143,9 @@ impl Settings {
         numbers.chain(rule).collect::<Vec<_>>().join(" ").into_bytes()
     }
 
-    pub fn from_annex(annex: &[u8]) -> Result<Self, Damage> {
-        let mut words = annex.split(|&byte| byte == b' ');
+    pub fn from_stored(stored: &[u8]) -> Result<Self, Damage> {
+        let mut words = stored.split(|&byte| byte == b' ');
         let settings = Self::default().with(std::iter::from_fn(|| words.next().zip(words.next())));
-        settings.ok().filter(|settings| settings.to_annex() == annex).ok_or(Damage::Malformed)
+        settings.ok().filter(|settings| settings.to_stored() == stored).ok_or(Damage::Malformed)
     }
-}
-
-/// Whether a value asks for the setting to be dropped.
-pub(super) fn is_default(value: &[u8]) -> bool {
-    value.eq_ignore_ascii_case(b"default") || value.eq_ignore_ascii_case(b"unset")
-}
-
-/// An integer within a range, or `None` for the default.
-pub(super) fn number<T: TryFrom<i128>>(
-    name: &'static str,
-    value: &[u8],
-    min: i128,
-    max: i128,
-) -> Result<Option<T>, BadSetting> {
-    if is_default(value) {
-        return Ok(None);
-    }
-    let parsed = str::from_utf8(value).ok().and_then(|text| text.parse::<i128>().ok());
-    let parsed = parsed.filter(|n| (min..=max).contains(n)).and_then(|n| n.try_into().ok());
-    parsed.map(Some).ok_or(BadSetting::Range { name, min, max })
 }

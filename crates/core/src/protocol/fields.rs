@@ -16,6 +16,7 @@ pub const DELETED: &str = "deleted";
 pub const BYTES: &str = "bytes";
 pub const SHARD: &str = "shard";
 pub const BUILD: &str = "build";
+pub const NEEDS_REBUILD: &str = "needs_rebuild";
 pub const ADVICE: &str = "advice";
 pub const FOLLOWER: &str = "follower";
 pub const LAG_MS: &str = "lag_ms";

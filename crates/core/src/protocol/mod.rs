@@ -1,5 +1,6 @@
 //! The wire: from arguments to typed requests, and from outcomes to replies and error texts.
 
+pub mod advice;
 mod apply;
 mod args;
 pub mod commands;

@@ -1,7 +1,8 @@
 //! From outcomes to replies. The host writes them in whichever protocol the client speaks.
 
+use super::advice::{advice, trouble};
 use super::error::Error;
-use super::error::reason;
+use super::fields;
 use super::request::InfoField;
 use crate::filter::{Filter, State};
 use crate::guard::{
@@ -51,9 +52,17 @@ pub fn answer<'a>(answer: Answer, value: impl FnOnce() -> &'a [u8]) -> Reply<'a>
         Answer::Busy { wait_ms, .. } => Reply::Answer(c"BUSY", Payload::Integer(wait_ms)),
         Answer::Blocked => Reply::Answer(c"BLOCKED", Payload::Nil),
         Answer::Shed { wait_ms } => Reply::Answer(c"SHED", Payload::Integer(wait_ms)),
-        Answer::Miss { lease, .. } => {
+        Answer::Miss { lease, .. } | Answer::Refresh { lease } => {
             Reply::Answer(c"MISS", Payload::Token(lease.token().to_text()))
         }
+    }
+}
+
+/// GUARD.GET, answered from a load that could not be cached.
+pub fn handed_over(row: Option<Vec<u8>>) -> Reply<'static> {
+    match row {
+        Some(row) => Reply::Array(vec![Reply::Word(c"HIT"), Reply::Blob(row)]),
+        None => answer(Answer::Null, Default::default),
     }
 }
 
@@ -106,64 +115,37 @@ pub fn stats(stats: &Stats, filter: Option<&Filter>) -> Reply<'static> {
     let double = |of: fn(&Filter) -> f64| Reply::Double(filter.map_or(0.0, of));
     let shard =
         filter.and_then(Filter::shard).map(|shard| format!("{}/{}", shard.index(), shard.count()));
-    let fields = [("state", text(state))]
+    let needs_rebuild = stats.advice.as_ref().is_some_and(Advice::needs_rebuild);
+    let sentences = stats.advice.iter().map(advice).chain(stats.troubles.iter().map(trouble));
+    let fields = [(fields::STATE, text(state))]
         .into_iter()
         .chain(
             Counter::ALL.map(|(counter, name)| (name, Reply::Integer(stats.counters.get(counter)))),
         )
         .chain([
-            ("loads_in_flight", Reply::Integer(stats.loads_in_flight)),
-            ("breaker", text(breaker)),
+            (fields::LOADS_IN_FLIGHT, Reply::Integer(stats.loads_in_flight)),
+            (fields::LOAD_LIMIT, Reply::Integer(stats.load_limit)),
+            (fields::LOAD_MS, Reply::Double(stats.load_ms)),
+            (fields::BREAKER, text(breaker)),
         ])
         .chain(stats.counters.rates().map(|(name, rate)| (name, Reply::Double(rate))))
         .chain([
-            ("observed_fpr", Reply::Double(stats.observed_fpr)),
-            ("estimated_fpr", double(|filter| filter.live.estimated_rate())),
-            ("error_rate", double(|filter| filter.live.plan().rate)),
-            ("absent_reads", Reply::Integer(stats.absent_reads)),
-            ("items", integer(|filter| filter.live.items())),
-            ("capacity", integer(|filter| filter.live.capacity())),
-            (super::fields::EXACT, integer(|filter| filter.live.is_exact().into())),
-            ("layers", integer(|filter| filter.live.layers() as u64)),
-            ("deleted", integer(|filter| filter.live.deleted())),
-            ("bytes", integer(Filter::bytes)),
-            ("shard", shard.map_or(Reply::Nil, Reply::Text)),
-            ("build", filter.and_then(Filter::build_id).map_or(Reply::Nil, Reply::Integer)),
-            ("advice", Reply::Text(stats.advice.map(advice).unwrap_or_default())),
+            (fields::OBSERVED_FPR, Reply::Double(stats.observed_fpr)),
+            (fields::ESTIMATED_FPR, double(|filter| filter.live.estimated_rate())),
+            (fields::ERROR_RATE, double(|filter| filter.live.plan().rate)),
+            (fields::ABSENT_READS, Reply::Integer(stats.absent_reads)),
+            (fields::ITEMS, integer(|filter| filter.live.items())),
+            (fields::CAPACITY, integer(|filter| filter.live.capacity())),
+            (fields::EXACT, integer(|filter| filter.live.is_exact().into())),
+            (fields::LAYERS, integer(|filter| filter.live.layers() as u64)),
+            (fields::DELETED, integer(|filter| filter.live.deleted())),
+            (fields::BYTES, integer(Filter::bytes)),
+            (fields::SHARD, shard.map_or(Reply::Nil, Reply::Text)),
+            (fields::BUILD, filter.and_then(Filter::build_id).map_or(Reply::Nil, Reply::Integer)),
+            (fields::NEEDS_REBUILD, Reply::Integer(needs_rebuild.into())),
+            (fields::ADVICE, Reply::Text(Vec::from_iter(sentences).join(" "))),
         ]);
     map(fields)
-}
-
-/// One sentence that says what is wrong and what to run.
-pub fn advice(advice: Advice) -> String {
-    let rebuild = "run pbf rebuild (PBF.BEGIN, LOAD and COMMIT)";
-    match advice {
-        Advice::Missing => format!(
-            "No filter has this name, so reads are unfiltered: check the name, or {rebuild} with a capacity."
-        ),
-        Advice::Warming => format!(
-            "The filter is warming and blocks nothing: run PBF.ENFORCE once every id is in, or {rebuild}."
-        ),
-        Advice::InDoubt(doubt) => format!(
-            "The filter blocks nothing, because {}: {rebuild}, or PBF.ENFORCE with FORCE if you know that it is complete.",
-            reason(doubt)
-        ),
-        Advice::MissedRows => format!(
-            "The filter was caught missing a row, and may be blocking others: see GUARD.LOG, find the writer that skips the add, and {rebuild}."
-        ),
-        Advice::Overfull => format!(
-            "The filter is overfull and could not grow, so its error rate is rising: {rebuild}."
-        ),
-        Advice::DeletionsFull => {
-            format!("The filter holds max-deleted-items deletions and records no more: {rebuild}.")
-        }
-        Advice::Drifted => format!(
-            "The filter has drifted above its error rate, most likely because rows were deleted: {rebuild}."
-        ),
-        Advice::ManyLayers => format!(
-            "The filter has grown far past its capacity, and its many layers slow lookups: {rebuild}."
-        ),
-    }
 }
 
 /// GUARD.LOG. `unix_ms` turns the guard's time into the wall clock's.

@@ -16,6 +16,8 @@ pub enum Request<'a, A> {
     Filter(FilterRequest<'a, A>),
     /// It has a filter and a cache key.
     Guard(GuardRequest<'a, A>),
+    /// GUARD.MGET: items and their cache keys.
+    Reads(&'a [[A; 2]]),
     /// GUARD.APPLY. An AOF rewrite gives no deadline, since the server adds the key's own.
     Placeholder { placeholder: Placeholder, expires_at_ms: Option<u64> },
     /// GUARD.LIST, which has no key.
@@ -100,6 +102,8 @@ pub enum GuardAction<'a, A> {
     /// `block_ms` 0 waits for as long as the lease lasts.
     Get {
         block_ms: Option<u64>,
+        /// For how long this read has been going on.
+        waited_ms: Option<u64>,
     },
     /// GUARD.SET, or with no value GUARD.NULL.
     Fill {
@@ -109,6 +113,8 @@ pub enum GuardAction<'a, A> {
     },
     Fail {
         token: Option<Token>,
+        /// The caller did not query, so this is no failure.
+        is_release: bool,
     },
     Add,
 }
@@ -167,7 +173,9 @@ impl<'a, A: AsRef<[u8]>> Request<'a, A> {
     pub fn parse(command: Command, args: &'a [A]) -> Result<Self, Error> {
         use FilterRequest as Filter;
         let args = &mut Args(args);
-        let first_key = (command != Command::GuardList).then(|| args.next()).transpose()?;
+        if command != Command::GuardList {
+            args.next()?;
+        }
         let request = match command {
             Command::GuardList => Self::List,
             Command::Reserve => Self::Filter(reserve(args)?),
@@ -204,11 +212,11 @@ impl<'a, A: AsRef<[u8]>> Request<'a, A> {
             | Command::GuardFail
             | Command::GuardAdd => {
                 let (item, key) = (args.next()?.as_ref(), args.next()?);
-                let action = guard_action(command, args)?;
-                if Some(key.as_ref()) == first_key.map(A::as_ref) {
-                    return Err(Error::SameKey);
-                }
-                Self::Guard(GuardRequest { item, key, action })
+                Self::Guard(GuardRequest { item, key, action: guard_action(command, args)? })
+            }
+            Command::GuardMGet => {
+                let (pairs, []) = args.rest()?.as_chunks() else { return Err(Error::Arity) };
+                Self::Reads(pairs)
             }
             Command::GuardConfig => match std::mem::take(&mut args.0).as_chunks() {
                 (pairs, []) => Self::Filter(Filter::Config(pairs)),
@@ -330,14 +338,23 @@ fn guard_action<'a, A: AsRef<[u8]>>(
 ) -> Result<GuardAction<'a, A>, Error> {
     let max_ms = MAX_TTL_SECONDS * 1000;
     if command == Command::GuardGet {
-        let block_ms = args.eat("BLOCK").then(|| args.integer("BLOCK", 0..=max_ms)).transpose()?;
-        return Ok(GuardAction::Get { block_ms });
+        let (mut block_ms, mut waited_ms) = (None, None);
+        while !args.is_empty() {
+            if block_ms.is_none() && args.eat("BLOCK") {
+                block_ms = Some(args.integer("BLOCK", 0..=max_ms)?);
+            } else if waited_ms.is_none() && args.eat("WAITED") {
+                waited_ms = Some(args.integer("WAITED", 0..=max_ms)?);
+            } else {
+                return Err(args.unexpected());
+            }
+        }
+        return Ok(GuardAction::Get { block_ms, waited_ms });
     } else if command == Command::GuardAdd {
         return Ok(GuardAction::Add);
     }
     let token = Token::from_text(args.next()?.as_ref());
     if command == Command::GuardFail {
-        return Ok(GuardAction::Fail { token });
+        return Ok(GuardAction::Fail { token, is_release: args.eat("RELEASE") });
     }
     let value = (command == Command::GuardSet).then(|| args.next()).transpose()?;
     let max_ttl_ms = if args.eat("EX") {

@@ -41,7 +41,7 @@ fn an_invalidation_voids_every_earlier_attempt() {
 fn a_new_epoch_voids_tokens_and_frees_their_keys() {
     let mut world = World::new("");
     let stale = world.miss(1);
-    world.server.state.node.void_tokens();
+    world.server.state.node.void_tokens(0);
     assert_eq!(world.set(1, stale), Fill::Refuse);
     world.miss(1);
     assert_eq!(world.set(1, stale), Fill::Refuse, "the next lease does not inherit its secret");

@@ -35,7 +35,7 @@ fn an_audit_heals_a_row_that_was_never_added() {
     assert_eq!(world.stats().advice, None);
     world.at(1001).each(ABSENT..ABSENT + 1, World::set);
     assert_eq!(log(&mut world), [(1001, Finding::FalseNegative, ABSENT.to_string())]);
-    assert_eq!(world.stats().advice, Some(Advice::MissedRows));
+    assert_eq!(world.stats().advice, Some(Advice::MissedRows(b"1000"[..].into())));
     world.del(ABSENT);
     world.miss(ABSENT);
     assert_eq!(world.count(Counter::Audits), 2);

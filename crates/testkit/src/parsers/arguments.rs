@@ -36,10 +36,11 @@ pbf.apply f BEGIN 5 1e-3 2 EXACT 1000
 pbf.apply f GROW LIVE PAGES 16777216
 pbf.apply f GROW BUILD BLOOM
 pbf.apply f PUT a
-guard.get f a k BLOCK 100
+guard.get f a k BLOCK 100 WAITED 5
+guard.mget f a k b l
 guard.set f a k 0123456789abcdef0123456789abcdef v EX 315360000
 guard.null f a k 0123456789abcdef0123456789abcdef PX 1
-guard.fail f a k token
+guard.fail f a k token RELEASE
 guard.add f a k
 guard.config 42 item-format int item-min -5 item-max 18446744073709551615 item-maxlen 20
 guard.config f null-ttl 1 value-ttl 9 jitter 100 lease-ms 5 load-rate 0 max-loads default

@@ -1,0 +1,269 @@
+//! A limit on a table's loads in flight that follows their latency.
+//!
+//! Loads are judged in rounds, by when they began, so that the quick ones cannot speak for the slow
+//! ones that are still out. A load is late if it outlasts a goal: an eighth of the lease, or a
+//! quarter more than such loads usually take. Rows and nulls each have their own usual time.
+//!
+//! There is no limit until two rounds in a row are late. From then on it moves by the ratio of the
+//! goal to the latency, which is Little's law, and it is lifted once it refuses nothing.
+//!
+//! Slow is not the same as queued, and a usual time that followed the latency would follow a
+//! growing queue too. So it rises only on evidence that we are not the cause:
+//!
+//! - some load of the round was quick, and a queue holds up all of them;
+//! - the latency jumped by far more than the loads in flight did;
+//! - fewer loads in flight, or a single one, took as long.
+
+use std::collections::VecDeque;
+
+const ROUND_MS: u64 = 100;
+const ROUND_LOADS: u32 = 4;
+const LONGEST_ROUND_MS: u64 = 1000;
+const LOOK_EVERY_MS: u64 = 10;
+const GOALS_A_LEASE: u64 = 8;
+const LEAST_GOAL_MS: u64 = 100;
+const TOLERANCE: f64 = 1.25;
+/// So few loads in flight are not worth a first cut.
+const FEW_LOADS: f64 = 3.0;
+const LIFT_AFTER_MS: u64 = 5000;
+
+/// How a load ended.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    /// The caller did not query after all.
+    Released,
+    Null,
+    Row,
+    Failed,
+}
+
+/// A round's mean latency, and the mean of the loads in flight as its own began.
+#[derive(Clone, Copy)]
+struct Point {
+    latency_ms: f64,
+    crowd: f64,
+}
+
+#[derive(Default)]
+struct Round {
+    opened_ms: u64,
+    /// When the last of its leases ends.
+    deadline_ms: u64,
+    started: u32,
+    in_flight: u32,
+    crowd: u64,
+    timed: u32,
+    late: u32,
+    failed: u32,
+    total_ms: f64,
+    goals_ms: f64,
+    /// The quickest and the slowest null, and row.
+    ranges_ms: [Option<(f64, f64)>; 2],
+    is_judged: bool,
+}
+
+#[derive(Default)]
+pub struct LoadLimit {
+    limit: Option<f64>,
+    in_flight: u64,
+    rounds: VecDeque<Round>,
+    /// The number of the first of them.
+    first_round: u64,
+    /// Of nulls, and of rows.
+    usual_ms: [f64; 2],
+    least_goal_ms: f64,
+    previous: Option<Point>,
+    late_rounds: u32,
+    /// Where the present run of cuts began, and how many rounds have shown no gain from it.
+    before_cuts: Option<(Point, u32)>,
+    changed_ms: u64,
+    refused_ms: u64,
+    next_look_ms: u64,
+}
+
+impl Round {
+    fn is_closed(&self, now_ms: u64) -> bool {
+        let length_ms = if self.started >= ROUND_LOADS { ROUND_MS } else { LONGEST_ROUND_MS };
+        now_ms >= self.opened_ms + length_ms
+    }
+
+    fn time(&mut self, took_ms: f64, goal_ms: f64) {
+        self.timed += 1;
+        self.late += u32::from(took_ms > goal_ms);
+        self.total_ms += took_ms;
+        self.goals_ms += goal_ms;
+    }
+
+    /// A failure counts as twice the goal, however soon it came.
+    fn fail(&mut self, goal_ms: f64) {
+        self.failed += 1;
+        self.time(2.0 * goal_ms, goal_ms);
+    }
+}
+
+impl LoadLimit {
+    /// The most loads in flight, if there is a limit.
+    pub fn limit(&mut self, now_ms: u64) -> Option<u64> {
+        self.look(now_ms);
+        self.limit.map(|limit| limit.ceil() as u64)
+    }
+
+    /// May one more load start?
+    pub fn admits(&mut self, now_ms: u64) -> bool {
+        let is_full = self.limit(now_ms).is_some_and(|limit| self.in_flight >= limit);
+        if is_full {
+            self.refused_ms = now_ms;
+        }
+        !is_full
+    }
+
+    /// Whether it has had no load for so long that it is best forgotten.
+    pub fn is_idle(&self, for_ms: u64, now_ms: u64) -> bool {
+        self.next_look_ms + for_ms < now_ms
+    }
+
+    /// Gives the number of the load's round.
+    pub fn start(&mut self, lease_ms: u64, now_ms: u64) -> u64 {
+        self.look(now_ms);
+        self.least_goal_ms = (lease_ms / GOALS_A_LEASE).max(LEAST_GOAL_MS) as f64;
+        if self.rounds.back().is_none_or(|round| round.is_closed(now_ms)) {
+            self.rounds.push_back(Round { opened_ms: now_ms, ..Round::default() });
+        }
+        self.in_flight += 1;
+        let index = self.rounds.len() - 1;
+        let round = &mut self.rounds[index];
+        round.deadline_ms = round.deadline_ms.max(now_ms + lease_ms);
+        round.started += 1;
+        round.in_flight += 1;
+        round.crowd += self.in_flight;
+        self.first_round + index as u64
+    }
+
+    /// A load that lapses needs no report: its round's deadline ends it.
+    pub fn end(&mut self, round: u64, outcome: Outcome, took_ms: u64) {
+        let kind = usize::from(outcome != Outcome::Null);
+        let (goal_ms, took_ms) = (self.goal_ms(kind), took_ms as f64);
+        let index = round.checked_sub(self.first_round);
+        let round = index.and_then(|index| self.rounds.get_mut(index as usize));
+        let Some(round) = round.filter(|round| round.in_flight > 0) else { return };
+        round.in_flight -= 1;
+        self.in_flight -= 1;
+        match outcome {
+            Outcome::Released => {}
+            Outcome::Failed => round.fail(goal_ms),
+            Outcome::Null | Outcome::Row => {
+                round.time(took_ms, goal_ms);
+                let (least, most) = round.ranges_ms[kind].unwrap_or((took_ms, took_ms));
+                round.ranges_ms[kind] = Some((least.min(took_ms), most.max(took_ms)));
+            }
+        }
+    }
+
+    fn goal_ms(&self, kind: usize) -> f64 {
+        self.least_goal_ms.max(TOLERANCE * self.usual_ms[kind])
+    }
+
+    #[inline]
+    fn look(&mut self, now_ms: u64) {
+        if now_ms >= self.next_look_ms {
+            self.next_look_ms = now_ms + LOOK_EVERY_MS;
+            self.end_rounds(now_ms);
+        }
+    }
+
+    fn end_rounds(&mut self, now_ms: u64) {
+        let mut rounds = std::mem::take(&mut self.rounds);
+        for round in &mut rounds {
+            if round.deadline_ms <= now_ms {
+                let lapsed = std::mem::take(&mut round.in_flight);
+                (0..lapsed).for_each(|_| round.fail(self.goal_ms(1)));
+                self.in_flight -= u64::from(lapsed);
+            }
+            // A few stragglers must not hold the verdict up.
+            if !round.is_judged && round.is_closed(now_ms) && round.in_flight <= round.started / 10
+            {
+                round.is_judged = true;
+                self.judge(round, now_ms);
+            }
+        }
+        let done =
+            rounds.iter().take_while(|round| round.is_judged && round.in_flight == 0).count();
+        rounds.drain(..done);
+        (self.rounds, self.first_round) = (rounds, self.first_round + done as u64);
+        if now_ms >= self.refused_ms.max(self.changed_ms) + LIFT_AFTER_MS {
+            (self.limit, self.before_cuts) = (None, None);
+        }
+    }
+
+    fn judge(&mut self, round: &Round, now_ms: u64) {
+        // What began before the last change says nothing about it.
+        if round.timed == 0 || round.opened_ms < self.changed_ms {
+            return;
+        }
+        let here = Point {
+            latency_ms: round.total_ms / f64::from(round.timed),
+            crowd: round.crowd as f64 / f64::from(round.started),
+        };
+        let previous = self.previous.replace(here);
+        let ratio = round.goals_ms / round.total_ms.max(1.0);
+        let is_failing = round.failed * 2 > round.timed;
+        let is_quick = |&(least, _): &(f64, f64)| least < self.least_goal_ms / 2.0;
+        let has_no_queue = !is_failing && round.ranges_ms.iter().flatten().any(is_quick);
+        if has_no_queue || round.late * 4 < round.timed * 3 {
+            return self.relax(round, has_no_queue, ratio, now_ms);
+        }
+
+        let has_jumped = previous.is_none_or(|before| {
+            here.latency_ms * before.crowd > 2.0 * before.latency_ms * here.crowd
+        });
+        self.late_rounds += 1;
+        let Some(limit) = self.limit else {
+            if has_jumped && !is_failing {
+                self.accept(round);
+            } else if self.late_rounds >= 2 && here.crowd >= FEW_LOADS {
+                self.cut(here.crowd, here, ratio, now_ms);
+            }
+            return;
+        };
+        let (before, fruitless) = self.before_cuts.get_or_insert((here, 0));
+        let is_no_better =
+            here.crowd <= 0.6 * before.crowd && here.latency_ms >= 0.85 * before.latency_ms;
+        *fruitless += u32::from(!is_failing && (is_no_better || limit <= 1.0));
+        if *fruitless < 2 {
+            return self.cut(limit.min(here.crowd), here, ratio, now_ms);
+        }
+        if is_no_better {
+            (self.limit, self.changed_ms) = (Some(before.crowd), now_ms);
+        }
+        self.accept(round);
+    }
+
+    /// A round that was not late.
+    fn relax(&mut self, round: &Round, has_no_queue: bool, ratio: f64, now_ms: u64) {
+        (self.late_rounds, self.before_cuts) = (0, None);
+        for (usual_ms, range) in self.usual_ms.iter_mut().zip(round.ranges_ms) {
+            if let Some((_, most)) = range.filter(|&(_, most)| has_no_queue || most < *usual_ms) {
+                *usual_ms += (most - *usual_ms) / 4.0;
+            }
+        }
+        // One that refuses nothing has not been put to the test.
+        if let Some(limit) = self.limit.as_mut().filter(|_| self.refused_ms >= self.changed_ms) {
+            *limit *= if has_no_queue { 2.0 } else { ratio.clamp(1.0, 2.0) };
+            self.changed_ms = now_ms;
+        }
+    }
+
+    fn cut(&mut self, from: f64, here: Point, ratio: f64, now_ms: u64) {
+        self.before_cuts.get_or_insert((here, 0));
+        (self.limit, self.changed_ms) = (Some((from * ratio.min(0.8)).max(1.0)), now_ms);
+    }
+
+    /// Takes a round's times as usual. Its slowest loads may have queued behind its quickest.
+    fn accept(&mut self, round: &Round) {
+        (self.late_rounds, self.before_cuts) = (0, None);
+        for (usual_ms, range) in self.usual_ms.iter_mut().zip(round.ranges_ms) {
+            *usual_ms =
+                range.map_or(*usual_ms, |(least, most)| most.min(2.0 * least).max(*usual_ms));
+        }
+    }
+}
