@@ -113,6 +113,11 @@ impl Cluster {
         Move { cluster: self, slot, from, to }
     }
 
+    pub fn moves_atomically(&self) -> bool {
+        let help = self.nodes[0].client().run("CLUSTER HELP");
+        help.contains("MIGRATESLOTS") || help.contains("MIGRATION")
+    }
+
     /// Moves `key`'s slot to the next primary: atomically if the server can, and else key by key.
     /// Gives whether it was atomic.
     pub fn move_slot_atomically_if_possible(&self, key: &str) -> bool {

@@ -121,6 +121,15 @@ impl Server {
         }
     }
 
+    /// Compiles a module of one C file into the server's folder, and gives its path.
+    pub fn build_module(&self, source: &Path) -> PathBuf {
+        let module = self.dir.path().join(source.file_name().expect("a file")).with_extension("so");
+        let status =
+            Command::new("cc").args(["-shared", "-fPIC", "-o"]).args([&module, source]).status();
+        assert!(status.expect("cc runs").success(), "{} compiles", source.display());
+        module
+    }
+
     pub fn is_running(&mut self) -> bool {
         self.child.as_mut().is_some_and(|child| matches!(child.try_wait(), Ok(None)))
     }
@@ -183,7 +192,12 @@ impl Drop for Server {
         self.kill();
         let log = self.log();
         if std::thread::panicking() {
-            eprintln!("--- log of the server on port {} ---\n{log}", self.port);
+            // The harness shows this only at its end, and a run that is cut short loses it.
+            let test = std::thread::current().name().unwrap_or("test").replace("::", "-");
+            let path = crate::root().join(format!("target/failed/{test}-{}.log", self.port));
+            let _ = std::fs::create_dir_all(crate::root().join("target/failed"));
+            let _ = std::fs::write(&path, &log);
+            eprintln!("--- log of the server, kept in {} ---\n{log}", path.display());
         } else {
             // A crash, or an error that a replica met in its primary's stream.
             let faulty = log.contains("BUG REPORT") || log.contains("== CRITICAL ==");

@@ -21,6 +21,7 @@ fn a_deleted_id_is_blocked_until_any_kind_of_add_brings_it_back() {
              PBF.MEXISTS f 6 7 8 => 1 0 1
              PBF.CARD f => 9",
         );
+        client.ok("GUARD.CONFIG f recheck-rate 0");
         assert_eq!(client.answer("f", 7), "BLOCKED");
         client.play(&format!("{add} \n PBF.EXISTS f 7 => 1 \n PBF.CARD f => 10"));
         assert_eq!(client.answer("f", 7), "MISS");

@@ -38,6 +38,20 @@ fn loadex_takes_configs_and_a_bad_one_fails_the_load_harmlessly() {
     ));
 }
 
+#[test]
+fn a_mistyped_config_in_loadex_is_an_error_and_the_server_goes_on() {
+    let server = Server::bare("");
+    let mut client = testkit::guard::Guard::on(&server);
+    // Valkey 9.1 dies of an unknown name whatever the module, so there the value is mistyped.
+    let is_valkey = client.run("INFO server").contains("valkey_version");
+    let config = if is_valkey { "load-rate five" } else { "loadrate 5" };
+    let load = format!("MODULE LOADEX {} CONFIG cacheguard.{config}", module_path().display());
+    client.refused(&load, "ERR");
+    // Nothing that the load left behind may fire.
+    client.let_pass(1200);
+    client.ok("SET still here");
+}
+
 /// The module-wide configs: the default, another valid value, and an invalid one.
 const CONFIGS: [(&str, &str, &str, &str); 8] = [
     ("max-filter-bytes", "4294967296", "1000000", "0"),
@@ -90,8 +104,8 @@ const READS: [&str; 8] = [
     "guard.log",
 ];
 /// The commands whose third argument is a cache key.
-const WITH_CACHE_KEY: [&str; 5] =
-    ["guard.get", "guard.set", "guard.null", "guard.fail", "guard.add"];
+const WITH_CACHE_KEY: [&str; 6] =
+    ["guard.get", "guard.mget", "guard.set", "guard.null", "guard.fail", "guard.add"];
 
 fn command_names(client: &mut Client) -> Vec<String> {
     let names: Vec<String> = client.get("COMMAND LIST FILTERBY MODULE cacheguard");
@@ -114,7 +128,8 @@ fn every_command_declares_its_keys_and_whether_it_writes() {
             "{name}"
         );
         assert!(!flags.contains("movablekeys"), "{name}: {flags}");
-        assert_eq!([first, last, step], if has_cache_key { ["1", "3", "2"] } else { ["1"; 3] });
+        let end = if name == "guard.mget" { "-1" } else { "3" };
+        assert_eq!([first, last, step], if has_cache_key { ["1", end, "2"] } else { ["1"; 3] });
 
         let count = arity.parse::<i32>().unwrap().unsigned_abs() as usize - 1;
         let arguments = ["a", "b", "c", "d", "e"][..count].join(" ");

@@ -14,7 +14,7 @@ pub struct Holds {
     by_key: BTreeMap<u64, u64>,
     by_end: BTreeSet<(u64, u64)>,
     overflow_until_ms: u64,
-    all_held_from_ms: u64,
+    all_held_from_ms: Option<u64>,
 }
 
 impl Holds {
@@ -31,16 +31,25 @@ impl Holds {
     }
 
     pub fn hold_all(&mut self, now_ms: u64) {
-        self.all_held_from_ms = now_ms;
+        self.all_held_from_ms = Some(now_ms);
     }
 
-    /// Until when the result of a load that begins now may be cached, if that is limited.
+    /// Until when the result of a load that begins now may be cached, if that is limited. A server
+    /// that starts with no data has lost only the holds of the module's own `hold-ms`.
     #[inline]
-    pub fn limit_ms(&self, key: u64, hold_ms: u64, now_ms: u64) -> Option<u64> {
+    pub fn limit_ms(
+        &self,
+        key: u64,
+        hold_ms: u64,
+        module_hold_ms: u64,
+        now_ms: u64,
+    ) -> Option<u64> {
         if now_ms < self.overflow_until_ms {
             return Some(now_ms);
         }
-        let end_ms = self.by_key.get(&key).map_or(0, |&ms| ms).max(self.all_held_from_ms + hold_ms);
+        let all_until_ms =
+            self.all_held_from_ms.map_or(hold_ms.min(module_hold_ms), |ms| ms + hold_ms);
+        let end_ms = self.by_key.get(&key).map_or(0, |&ms| ms).max(all_until_ms);
         (now_ms < end_ms).then_some(end_ms)
     }
 

@@ -2,13 +2,14 @@
 //!
 //! A token bucket that allows a second's worth at once lets twice the rate through in the first
 //! second of a flood. A log of the last second, by the millisecond, is exact and still small. By
-//! itself it would pass each second's events in one burst, so a small bucket spaces them out.
+//! itself it would pass each second's events in one burst, so a bucket spaces them out.
 
 use std::collections::VecDeque;
 
 const WINDOW_MS: u64 = 1000;
-/// A burst may be a tenth of the rate, or this many if that is more.
+/// A burst may be half of the rate, or this many if that is more.
 const LEAST_BURST: u64 = 100;
+const PACE_WAIT_MS: u64 = 100;
 /// The bucket counts thousandths of an event, so that it drains by the rate each millisecond.
 const EVENT: u64 = 1000;
 
@@ -42,7 +43,7 @@ impl Limiter {
         if per_second <= LEAST_BURST {
             return Ok(());
         }
-        let burst = (per_second / 10).max(LEAST_BURST);
+        let burst = (per_second / 2).max(LEAST_BURST);
         if now_ms > self.drained_ms {
             // While a burst is in the window, the rest of the budget must last until it leaves.
             let left_ms = self.log.front().map_or(1, |(at_ms, _)| at_ms + WINDOW_MS + 1 - now_ms);
@@ -52,7 +53,7 @@ impl Limiter {
         }
         match self.bucket + EVENT <= burst * EVENT {
             true => Ok(()),
-            false => Err(burst * WINDOW_MS / per_second),
+            false => Err(PACE_WAIT_MS),
         }
     }
 

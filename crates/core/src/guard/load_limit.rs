@@ -4,7 +4,7 @@
 //! ones that are still out. A load is late if it outlasts a goal: an eighth of the lease, or a
 //! quarter more than such loads usually take. Rows and nulls each have their own usual time.
 //!
-//! There is no limit until two rounds in a row are late. From then on it moves by the ratio of the
+//! There is no limit until a late round is followed by another, or by a growing crowd. From then on it moves by the ratio of the
 //! goal to the latency, which is Little's law, and it is lifted once it refuses nothing.
 //!
 //! Slow is not the same as queued, and a usual time that followed the latency would follow a
@@ -72,10 +72,13 @@ pub struct LoadLimit {
     /// Of nulls, and of rows.
     usual_ms: [f64; 2],
     least_goal_ms: f64,
-    previous: Option<Point>,
+    /// The last round that was well within its goal.
+    healthy: Option<Point>,
     late_rounds: u32,
     /// Where the present run of cuts began, and how many rounds have shown no gain from it.
     before_cuts: Option<(Point, u32)>,
+    /// The cuts were in vain, so the limit doubles until a round is late.
+    is_recovering: bool,
     changed_ms: u64,
     refused_ms: u64,
     next_look_ms: u64,
@@ -183,7 +186,9 @@ impl LoadLimit {
             if !round.is_judged && round.is_closed(now_ms) && round.in_flight <= round.started / 10
             {
                 round.is_judged = true;
-                self.judge(round, now_ms);
+                if now_ms < round.deadline_ms + LIFT_AFTER_MS {
+                    self.judge(round, now_ms);
+                }
             }
         }
         let done =
@@ -204,7 +209,9 @@ impl LoadLimit {
             latency_ms: round.total_ms / f64::from(round.timed),
             crowd: round.crowd as f64 / f64::from(round.started),
         };
-        let previous = self.previous.replace(here);
+        if round.late == 0 {
+            self.healthy = Some(here);
+        }
         let ratio = round.goals_ms / round.total_ms.max(1.0);
         let is_failing = round.failed * 2 > round.timed;
         let is_quick = |&(least, _): &(f64, f64)| least < self.least_goal_ms / 2.0;
@@ -213,14 +220,18 @@ impl LoadLimit {
             return self.relax(round, has_no_queue, ratio, now_ms);
         }
 
-        let has_jumped = previous.is_none_or(|before| {
-            here.latency_ms * before.crowd > 2.0 * before.latency_ms * here.crowd
+        let has_jumped = self.healthy.is_none_or(|before| {
+            here.latency_ms > 2.0 * self.least_goal_ms
+                && here.latency_ms * before.crowd > 2.0 * before.latency_ms * here.crowd
         });
+        let is_growing = self.in_flight as f64 >= 1.5 * here.crowd;
+        self.is_recovering = false;
         self.late_rounds += 1;
         let Some(limit) = self.limit else {
             if has_jumped && !is_failing {
+                self.healthy = Some(here);
                 self.accept(round);
-            } else if self.late_rounds >= 2 && here.crowd >= FEW_LOADS {
+            } else if (self.late_rounds >= 2 || is_growing) && here.crowd >= FEW_LOADS {
                 self.cut(here.crowd, here, ratio, now_ms);
             }
             return;
@@ -233,7 +244,7 @@ impl LoadLimit {
             return self.cut(limit.min(here.crowd), here, ratio, now_ms);
         }
         if is_no_better {
-            (self.limit, self.changed_ms) = (Some(before.crowd), now_ms);
+            (self.limit, self.changed_ms, self.is_recovering) = (Some(before.crowd), now_ms, true);
         }
         self.accept(round);
     }
@@ -248,7 +259,7 @@ impl LoadLimit {
         }
         // One that refuses nothing has not been put to the test.
         if let Some(limit) = self.limit.as_mut().filter(|_| self.refused_ms >= self.changed_ms) {
-            *limit *= if has_no_queue { 2.0 } else { ratio.clamp(1.0, 2.0) };
+            *limit *= if has_no_queue || self.is_recovering { 2.0 } else { ratio.clamp(1.0, 2.0) };
             self.changed_ms = now_ms;
         }
     }

@@ -363,7 +363,8 @@ impl Gate<'_> {
             secret: lapsed.map_or_else(|| shared.rng.u64(..), |lapsed| lapsed.token.secret),
             attempt: Attempt::new(now_ms + lease_ms, shared.leases_granted),
         };
-        let hold_until_ms = shared.holds.limit_ms(name, hold_ms, now_ms);
+        let hold_until_ms =
+            shared.holds.limit_ms(name, hold_ms, shared.defaults[Setting::HoldMs], now_ms);
         let lease = Lease {
             token,
             epoch: shared.epoch,

@@ -27,6 +27,8 @@ pub struct Load {
     pub id: Id,
     /// Loads are numbered in the order that they begin.
     number: u64,
+    /// The number of its command's first load.
+    query: u64,
     scope: Scope,
 }
 
@@ -34,6 +36,13 @@ pub struct Load {
 struct Invalidation {
     /// The first load that began after it.
     next_load: u64,
+    version: u64,
+    tenure: u64,
+}
+
+/// The newest version whose invalidation had been acknowledged at some time, and by which primary.
+#[derive(Clone, Copy)]
+pub struct Freshness {
     version: u64,
     tenure: u64,
 }
@@ -49,8 +58,8 @@ struct Lease {
 #[derive(Default)]
 struct Budget {
     last_second_ms: VecDeque<u64>,
-    /// Each load's number and deadline.
-    in_flight: Vec<(u64, u64)>,
+    /// With their deadlines.
+    in_flight: Vec<(Load, u64)>,
 }
 
 pub struct Checkers {
@@ -102,20 +111,26 @@ impl Checkers {
         }
     }
 
-    /// Promise 2 as a reader sees it. Says whether the row is stale in the one way that it may be.
-    pub fn served(&self, id: Id, row: Row) -> bool {
+    pub fn freshness(&self, id: Id) -> Freshness {
         let Invalidation { version, tenure, .. } = self.invalidations[id];
+        Freshness { version, tenure }
+    }
+
+    /// Promise 2 as a reader sees it. Says whether the row is stale in the one way that it may be.
+    pub fn served(&self, id: Id, row: Row, Freshness { version, tenure }: Freshness) -> bool {
         let is_stale = row.version < version;
         assert!(!is_stale || tenure < self.tenure, "promise 2 is broken: row {id} is served stale");
         is_stale
     }
 
-    /// Promises 3 and 4. Also says whether the load takes over from an earlier one.
+    /// Promises 3 and 4. Also says whether the load takes over from an earlier one. A refresh
+    /// writes no placeholder, and so has no TTL.
     pub fn granted(
         &mut self,
         id: Id,
         placeholder: u64,
-        ttl_ms: u64,
+        ttl_ms: Option<u64>,
+        query: Option<Load>,
         scope: Scope,
         now_ms: u64,
     ) -> (Load, bool) {
@@ -128,7 +143,10 @@ impl Checkers {
             earlier.is_none_or(|lease| lease.until_ms <= now_ms),
             "promise 3 is broken: a second caller is told to load {id} within one lease"
         );
-        assert!(ttl_ms >= self.rules.lease_ms, "promise 3 is broken: the lease outlives its key");
+        let outlives_key = ttl_ms.is_some_and(|ttl_ms| ttl_ms < self.rules.lease_ms);
+        assert!(!outlives_key, "promise 3 is broken: the lease outlives its key");
+        let load =
+            Load { id, number: load, query: query.map_or(load, |first| first.number), scope };
 
         let limits = if scope.configured { self.rules.filter } else { self.rules.module };
         let Budget { last_second_ms, in_flight } = self.budgets.entry(scope).or_default();
@@ -136,17 +154,18 @@ impl Checkers {
         last_second_ms.drain(..last_second_ms.partition_point(|&at_ms| at_ms + 1000 <= now_ms));
         in_flight.retain(|&(_, until_ms)| now_ms < until_ms);
         in_flight.push((load, until_ms));
+        let queries = in_flight.chunk_by(|(a, _), (b, _)| a.query == b.query).count();
         for (what, count, limit) in [
             ("in a second", last_second_ms.len(), limits.load_rate),
-            ("in flight", in_flight.len(), limits.max_loads),
+            ("in flight", queries, limits.max_loads),
         ] {
             assert!(
                 limit == 0 || count as u64 <= limit,
                 "promise 4 is broken: {count} loads {what}"
             );
         }
-        self.placeholder_written(ttl_ms);
-        (Load { id, number: load, scope }, earlier.is_some())
+        ttl_ms.inspect(|&ttl_ms| self.placeholder_written(ttl_ms));
+        (load, earlier.is_some())
     }
 
     /// Only a load writes a placeholder, so this and the load rate bound their number.
@@ -159,7 +178,7 @@ impl Checkers {
     /// The caller sent SET, NULL or FAIL. A failure ends its own lease, and no later one.
     pub fn reported(&mut self, load: Load, failed: bool) {
         let budget = self.budgets.get_mut(&load.scope).expect("it was granted");
-        budget.in_flight.retain(|&(number, _)| number != load.number);
+        budget.in_flight.retain(|(other, _)| other.number != load.number);
         if let Some(lease) = &mut self.leases[load.id]
             && failed
             && lease.load == load.number

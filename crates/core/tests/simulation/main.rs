@@ -29,7 +29,8 @@ pub type Tally = BTreeMap<&'static str, u64>;
 const MUST_HAPPEN: &str = "hit, null, blocked, busy, shed, miss, lease taken over, fill stored, \
     fill refused, load failed, loader died, add refused, rebuild committed, commit refused, \
     warm-up enforced, enforce refused, filter evicted, restart, failover, clock step, \
-    replica compared, stale read after a lost invalidation";
+    replica compared, page loaded, refresh, handed over, \
+    stale read after a lost invalidation";
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().expect("a number"))

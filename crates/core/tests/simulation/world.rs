@@ -30,6 +30,8 @@ pub struct World {
     replica_follows: bool,
     /// What the load behind each null had read, by its id and its deadline.
     pub nulls: HashMap<(Id, u64), Row>,
+    /// The newest absence that a load has read and not been able to cache.
+    pub refused_nulls: HashMap<Id, Row>,
     file: Snapshot,
     defaults: Defaults,
     pub rules: Rules,
@@ -53,7 +55,7 @@ pub fn run(seed: u64) -> Tally {
         match world.rng.u32(..100) {
             0..60 => {
                 let reader = &mut readers[world.rng.usize(..READERS)];
-                *reader = reader.clone().step(world);
+                *reader = std::mem::replace(reader, Reader::Idle).step(world);
             }
             60..72 => {
                 let number = world.rng.usize(..WRITERS);
@@ -103,6 +105,9 @@ impl World {
         defaults[Setting::BreakerPercent] = pick(&mut rng, &[0, 0, 30, 70]);
         defaults[Setting::BreakerOpenMs] = pick(&mut rng, &[10, 500]);
         defaults[Setting::AuditRate] = pick(&mut rng, &[0, 0, 5]);
+        defaults[Setting::StaleTtl] = pick(&mut rng, &[0, 5]);
+        defaults[Setting::RecheckRate] = pick(&mut rng, &[0, 1, 5]);
+        defaults[Setting::AdaptiveLoads] = pick(&mut rng, &[0, 1]);
         defaults[Setting::HoldMs] = pick(&mut rng, &[0, 0, 200]);
 
         let (database, file) = (Database::new(&mut rng), Snapshot::default());
@@ -113,6 +118,7 @@ impl World {
             replica: Redis::boot(&file, defaults, machine, &mut rng),
             replica_follows: true,
             nulls: HashMap::new(),
+            refused_nulls: HashMap::new(),
             database_is_down: false,
             is_calm: false,
             tally: Tally::new(),
@@ -225,11 +231,13 @@ impl World {
     /// row, must get an answer from the cache or the filter.
     fn calm(&mut self, mut readers: Vec<Reader>) {
         (self.is_calm, self.machine().memory_is_full) = (true, false);
-        readers.extend((0..ROWS).map(|id| Reader::Asking { id, at_ms: 0 }));
+        readers.extend((0..ROWS).map(|id| Reader::Asking { id, at_ms: 0, began: None }));
         let deadline_ms = self.now_ms() + CALM_MS;
         while !readers.is_empty() {
             assert!(self.now_ms() < deadline_ms, "liveness is broken: readers still wait");
-            readers.iter_mut().for_each(|reader| *reader = reader.clone().step(self));
+            readers
+                .iter_mut()
+                .for_each(|reader| *reader = std::mem::replace(reader, Reader::Idle).step(self));
             readers.retain(|reader| !matches!(reader, Reader::Idle));
             let due_ms = readers.iter().map(|reader| match *reader {
                 Reader::Asking { at_ms, .. } | Reader::Reporting { at_ms, .. } => at_ms,

@@ -62,7 +62,17 @@ impl Writer {
                 Self::Idle
             }
             Self::Changed(id) => {
-                world.primary.delete(id);
+                let row = world.database.rows[id];
+                if row.exists && world.rng.u32(..3) == 0 {
+                    // It writes through, which replaces a value without a moment in which it is gone.
+                    let at_ms = world.machine().unix_ms + world.rng.u64(1..5000);
+                    world
+                        .primary
+                        .run(&format!("SET k{id} {} PXAT {at_ms}", row.version))
+                        .expect("a SET");
+                } else {
+                    world.primary.delete(id);
+                }
                 world.checkers.invalidated(id, world.database.rows[id]);
                 if world.database.rows[id].exists { Self::Idle } else { Self::Deleted(id) }
             }

@@ -82,7 +82,9 @@ fn a_refusal_by_one_limit_uses_up_no_other() {
 
 #[test]
 fn a_suspect_filter_blocks_nothing_and_a_flood_cannot_starve_known_ids() {
-    for (settings, unknown, known) in [("load-rate 500", 5, 495), ("load-rate 0", 100, 800)] {
+    for (settings, unknown, known) in
+        [("load-rate 100", 1, 99), ("load-rate 2000", 20, 800), ("load-rate 0", 100, 800)]
+    {
         let mut world = World::new(settings);
         world.filter().cast_doubt(Doubt::RoleChanged);
         assert_eq!(world.misses(ABSENT..2 * ABSENT), unknown);

@@ -5,4 +5,8 @@ mod breaker;
 mod lease;
 mod limits;
 mod monitoring;
+mod rechecks;
+mod refresh;
+mod shop;
+mod stress;
 mod world;

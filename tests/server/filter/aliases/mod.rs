@@ -14,9 +14,7 @@ fn beside_this_file(name: &str) -> PathBuf {
 /// A server, not yet started, that first loads a module which holds `BF.ADD`.
 fn with_the_names_taken() -> Server {
     let server = Server::prepare("--loadmodule ./stand_in.so");
-    let mut compile = Command::new("cc");
-    compile.args(["-shared", "-fPIC", "-o", "stand_in.so"]).arg(beside_this_file("stand_in.c"));
-    assert!(compile.current_dir(server.dir.path()).status().expect("cc runs").success());
+    server.build_module(&beside_this_file("stand_in.c"));
     server
 }
 

@@ -38,7 +38,7 @@ fn a_confirmed_placeholder_costs_at_most_a_quarter_more_than_the_string_none() {
 
 #[test]
 fn the_manual_s_table_of_memory_by_rate_is_what_the_module_takes() {
-    let manual = include_str!("../../docs/operating.md");
+    let manual = include_str!("../../../docs/operating.md");
     let rows: Vec<&str> = manual.lines().filter(|line| line.starts_with("| 0.0")).collect();
     assert!(!rows.is_empty());
     let server = Server::start();

@@ -6,7 +6,7 @@ use testkit::guard::*;
 use testkit::{Server, wait_until};
 
 #[test]
-fn g1_a_fill_that_began_before_an_invalidation_is_refused() {
+fn a_fill_that_began_before_an_invalidation_is_refused() {
     let server = Server::start();
     let mut guard = Guard::enforcing(&server, "");
     for (id, invalidation) in [(1, "DEL k:1"), (2, "UNLINK k:2"), (3, "GUARD.ADD f 3 k:3")] {
@@ -21,7 +21,7 @@ fn g1_a_fill_that_began_before_an_invalidation_is_refused() {
 }
 
 #[test]
-fn g2_a_late_null_does_not_hide_a_new_value() {
+fn a_late_null_does_not_hide_a_new_value() {
     let server = Server::start();
     let mut guard = Guard::enforcing(&server, "");
     let token = guard.miss(1);
@@ -32,7 +32,7 @@ fn g2_a_late_null_does_not_hide_a_new_value() {
 }
 
 #[test]
-fn g3_an_insert_drops_a_confirmed_null() {
+fn an_insert_drops_a_confirmed_null() {
     let server = Server::start();
     let mut guard = Guard::enforcing(&server, "");
     guard.cache_null(1);
@@ -42,7 +42,7 @@ fn g3_an_insert_drops_a_confirmed_null() {
 }
 
 #[test]
-fn g4_nulls_expire_at_spread_out_times() {
+fn nulls_expire_at_spread_out_times() {
     let server = Server::start();
     let mut guard = Guard::enforcing(&server, "null-ttl 30");
     let before = guard.now_ms();
@@ -57,7 +57,7 @@ fn g4_nulls_expire_at_spread_out_times() {
 }
 
 #[test]
-fn g5_a_vanished_loader_is_replaced_and_its_late_failure_is_ignored() {
+fn a_vanished_loader_is_replaced_and_its_late_failure_is_ignored() {
     let server = Server::start();
     let mut b = Guard::enforcing(&server, "lease-ms 500");
     let began = b.now_ms();
@@ -72,7 +72,7 @@ fn g5_a_vanished_loader_is_replaced_and_its_late_failure_is_ignored() {
 }
 
 #[test]
-fn g6_a_stampede_has_one_loader() {
+fn a_stampede_has_one_loader() {
     let server = Server::start();
     Guard::enforcing(&server, LONG_LEASE);
     let mut crowd: Vec<Guard> = (0..200).map(|_| Guard::on(&server)).collect();
@@ -82,7 +82,7 @@ fn g6_a_stampede_has_one_loader() {
 }
 
 #[test]
-fn g7_looking_takes_no_lease_and_changes_none() {
+fn looking_takes_no_lease_and_changes_none() {
     fn look(guard: &mut Guard, expected: [&str; 3]) {
         let before = guard.fingerprint();
         assert_eq!(["EXISTS k:1", "TYPE k:1", "MGET k:1"].map(|line| guard.run(line)), expected);
@@ -100,7 +100,7 @@ fn g7_looking_takes_no_lease_and_changes_none() {
 }
 
 #[test]
-fn g8_a_loader_slower_than_its_lease_still_fills_a_busy_key() {
+fn a_loader_slower_than_its_lease_still_fills_a_busy_key() {
     let server = Server::start();
     let mut guard = Guard::enforcing(&server, "lease-ms 100");
     let mut loads: VecDeque<(Instant, String)> = VecDeque::new();
@@ -118,7 +118,7 @@ fn g8_a_loader_slower_than_its_lease_still_fills_a_busy_key() {
 }
 
 #[test]
-fn g9_a_flush_under_a_flood_leaves_the_default_limits_in_force() {
+fn a_flush_under_a_flood_leaves_the_default_limits_in_force() {
     let server = Server::start();
     let mut guard = Guard::enforcing(&server, "load-rate 0 max-loads 0");
     assert_eq!(tally(&guard.read_all(ABSENT..ABSENT + 1000), "BLOCKED"), 1000);
@@ -139,7 +139,7 @@ fn g9_a_flush_under_a_flood_leaves_the_default_limits_in_force() {
 }
 
 #[test]
-fn g10_a_promoted_replica_that_missed_an_add_lets_the_row_pass() {
+fn a_promoted_replica_that_missed_an_add_lets_the_row_pass() {
     let primary = Server::start();
     let mut writer = Guard::enforcing(&primary, "");
     let replica = primary.replica("");
@@ -157,7 +157,7 @@ fn g10_a_promoted_replica_that_missed_an_add_lets_the_row_pass() {
 }
 
 #[test]
-fn g11_a_full_server_serves_hits_and_invalidations_and_sheds_misses() {
+fn a_full_server_serves_hits_and_invalidations_and_sheds_misses() {
     let server = Server::with("--maxmemory-policy noeviction");
     let mut guard = Guard::enforcing(&server, LONG_LEASE);
     guard.cache(1, "row");

@@ -50,7 +50,7 @@ fn wrong_arguments() {
         ("NULL f new k:1 $t EX 0", "EX"),
         ("NULL f new k:1 $t row", "syntax"),
         ("FAIL f new k:1", arity),
-        ("FAIL f new k:1 $t more", arity),
+        ("FAIL f new k:1 $t more", "syntax"),
         ("ADD f new", arity),
         ("ADD f new k:1 more", arity),
         ("CONFIG", arity),
@@ -88,10 +88,9 @@ fn a_key_or_item_over_the_length_limit() {
     let server = Server::start();
     let mut guard = Guard::warming(&server, "");
     payload("MISS", &guard.run(&format!("GUARD.GET f {0} {0}", &long[1..])));
-    guard.configure("item-format int");
     assert_has(&guard.read(&long), "max-key-length");
     guard.ok("CONFIG SET cacheguard.max-key-length 2000");
-    assert_eq!(guard.read(&long), "INVALID nil");
+    guard.miss(&long);
 }
 
 #[test]

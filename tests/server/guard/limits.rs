@@ -88,7 +88,10 @@ fn the_wait_of_a_shed_read_is_long_enough() {
 #[test]
 fn only_misses_use_up_the_rate() {
     let server = Server::start();
-    let mut guard = Guard::enforcing(&server, &format!("{LONG_LEASE} load-rate 4 item-format int"));
+    let mut guard = Guard::enforcing(
+        &server,
+        &format!("{LONG_LEASE} load-rate 4 item-format int recheck-rate 0"),
+    );
     guard.cache(1, "row");
     guard.cache_null(2);
     guard.miss(3);
@@ -116,7 +119,7 @@ fn each_filter_has_its_own_limits_and_all_missing_ones_share_theirs() {
 
 #[test]
 fn a_suspect_filter_gives_unknown_items_a_hundredth_of_the_rate() {
-    for (rate, share) in [(1000, 10), (0, 100)] {
+    for (rate, share) in [(2000, 20), (0, 100)] {
         let server = Server::start();
         let mut guard = Guard::enforcing(&server, &format!("load-rate {rate}"));
         guard.ok("DEBUG RELOAD");
@@ -167,7 +170,7 @@ fn loads_in_flight_return_to_zero_however_the_lease_ends() {
     let mut guard = Guard::on(&server);
     for ending in endings {
         guard.ok("FLUSHALL");
-        let mut loader = Guard::enforcing(&server, "max-loads 3");
+        let mut loader = Guard::enforcing(&server, "max-loads 3 adaptive-loads 0");
         loader.ok("MULTI");
         loader.read_all(0..4);
         loader.run("INFO cacheguard");

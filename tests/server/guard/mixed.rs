@@ -114,7 +114,7 @@ fn the_digest_tells_placeholders_and_settings_apart() {
 fn guard_commands_replicate_from_a_script() {
     let primary = Server::start();
     let replica = primary.replica("");
-    let mut guard = Guard::warming(&primary, "");
+    let mut guard = Guard::warming(&primary, "load-rate 0");
     // Enough new ids to make the filter grow on the way.
     let script = "for id = 1, 6000 do
         local token = redis.call('GUARD.GET', 'f', id, 'k:' .. id)[2]

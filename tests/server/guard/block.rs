@@ -28,6 +28,21 @@ fn stampede(server: &Server, count: usize, ms: u32) -> (Guard, String, Vec<Guard
     (loader, token, waiters)
 }
 
+/// The same for callers that will time out, and may have before anyone looks.
+fn brief_stampede(server: &Server, count: usize, ms: u32) -> (Guard, String, Vec<Guard>) {
+    let (mut loader, token, _) = stampede(server, 0, 0);
+    let waiters = park(server, count, ms);
+    await_arrival(&mut loader, count);
+    (loader, token, waiters)
+}
+
+fn await_arrival(guard: &mut Guard, count: usize) {
+    wait_until("so many callers wait, or have been told BUSY", || {
+        let parked = guard.info::<usize>("clients", "blocked_clients");
+        parked + guard.total("busy") as usize >= count
+    });
+}
+
 #[track_caller]
 fn assert_all(waiters: &mut [Guard], start: &str) {
     for waiter in waiters {
@@ -116,7 +131,7 @@ fn whatever_removes_the_placeholder_the_waiters_get_busy() {
     // One server each, so that the timeouts that Redis 7.0 waits for run side by side.
     let parked = removals.map(|removal| {
         let server = Server::with("--appendonly yes");
-        let (mut loader, token, waiters) = stampede(&server, 2, 1500);
+        let (mut loader, token, waiters) = brief_stampede(&server, 2, 1500);
         loader.pipeline(removal.iter().map(|line| line.to_string()));
         (server, loader, token, waiters)
     });
@@ -130,7 +145,7 @@ fn whatever_removes_the_placeholder_the_waiters_get_busy() {
 #[test]
 fn a_waiter_whose_key_changes_type_is_told_to_ask_again() {
     let server = Server::start();
-    let (mut loader, _, mut waiters) = stampede(&server, 2, 1000);
+    let (mut loader, _, mut waiters) = brief_stampede(&server, 2, 1000);
     loader.pipeline(["MULTI", "DEL k:1", "RPUSH k:1 a", "EXEC"].map(String::from));
     assert_all(&mut waiters, "BUSY");
     assert!(loader.read(1).starts_with("WRONGTYPE"));
@@ -181,7 +196,7 @@ fn inside_multi_or_a_script_it_answers_at_once() {
 #[test]
 fn a_fill_that_is_invalidated_in_the_same_transaction_reaches_no_waiter() {
     let server = Server::start();
-    let (mut loader, token, mut waiters) = stampede(&server, 2, 1000);
+    let (mut loader, token, mut waiters) = brief_stampede(&server, 2, 1000);
     let fill = line("SET", 1, &format!("{token} stale"));
     assert_eq!(loader.pipeline(["MULTI", &fill, "DEL k:1", "EXEC"].map(String::from))[3], "1 1");
     assert_all(&mut waiters, "BUSY");
@@ -193,7 +208,7 @@ fn waiters_time_out_or_stay_parked_through_a_client_pause() {
     let replica = server.replica("");
     let (mut loader, token, mut patient) = stampede(&server, 2, 60_000);
     let mut hasty = park(&server, 2, 1000);
-    await_parked(&mut loader, 4);
+    await_arrival(&mut loader, 4);
     loader.ok("CLIENT PAUSE 60000 WRITE");
     assert_all(&mut hasty, "BUSY");
     loader.ok("CLIENT UNPAUSE");
@@ -212,8 +227,10 @@ fn a_failover_releases_the_waiters() {
     loader.ok("FAILOVER");
     for waiter in &mut waiters {
         // The server itself sends the error and hangs up; it may also just hang up.
-        let answer = waiter.0.0.recv_response().map(|value| testkit::Reply(value).text());
-        assert!(answer.as_ref().map_or(true, |text| text.starts_with("UNBLOCKED")), "{answer:?}");
+        match waiter.0.0.recv_response() {
+            Ok(answer) => assert_has(&testkit::Reply(answer).text(), "UNBLOCKED"),
+            Err(error) => assert!(error.is_connection_dropped(), "{error}"),
+        }
     }
     let mut promoted = Guard::on(&replica);
     wait_until("the roles have changed", || promoted.run("ROLE").starts_with("master"));
