@@ -2,7 +2,6 @@
 
 use super::{Client, Server, free_port, poll, wait_until};
 use redis::cluster::{ClusterClient, ClusterConnection};
-use std::time::Duration;
 
 const SLOTS: usize = 16_384;
 pub const PRIMARIES: usize = 3;
@@ -65,8 +64,7 @@ impl Cluster {
             .retries(600)
             .retry_wait_formula(1, 2)
             .min_retry_wait(5)
-            .max_retry_wait(50)
-            .response_timeout(Duration::from_secs(60));
+            .max_retry_wait(50);
         builder.build().and_then(|client| client.get_connection()).expect("the cluster is up")
     }
 

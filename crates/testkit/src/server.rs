@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::Duration;
 use tempfile::TempDir;
 
 /// The module under test: `CACHEGUARD_MODULE`, or else a release build that is brought up to date.
@@ -164,9 +163,8 @@ impl Server {
     #[track_caller]
     fn connect(url: String) -> Client {
         let connection = redis::Client::open(url).and_then(|c| c.get_connection());
-        let connection = connection.expect("the server accepts connections");
-        connection.set_read_timeout(Some(Duration::from_secs(300))).expect("a timeout");
-        Client(connection)
+        // A read with a timeout would fail whenever the SIGCHLD of another test's child hit it.
+        Client(connection.expect("the server accepts connections"))
     }
 
     /// A new replica of this server, with more options, once it is in sync.
