@@ -30,8 +30,7 @@ pub fn register(ctx: &Ctx) -> Result<(), String> {
     macro_rules! handlers {
         ($($index:literal)*) => { [$(Handler::of::<Numbered<$index>>()),*] };
     }
-    let handlers: [Handler; TABLE.len()] =
-        handlers!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28);
+    let handlers: [Handler; TABLE.len()] = handlers!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30);
     let all = TABLE.iter().zip(handlers);
     #[cfg(feature = "panic-probe")]
     let all = all.chain([(&PANIC, Handler::of::<Panic>())]);

@@ -2,7 +2,7 @@
 
 use crate::filter_type::{FilterValue, Freed, blocks};
 use crate::placeholder_type::PlaceholderValue;
-use crate::sys::{self, Ctx, Event, Key, Keyspace, Mode, OwnedStr, Str, background};
+use crate::sys::{self, Ctx, Event, Holds, Key, Keyspace, Mode, OwnedStr, Str, background};
 use cacheguard_core::engine::{Chore, Replicated, Word, Write};
 use cacheguard_core::guard::Placeholder;
 use cacheguard_core::protocol::{Command, Target};
@@ -73,6 +73,16 @@ fn do_chore(keys: &mut Keyspace, filter: &Str, chore: Chore<Str>) {
     match chore {
         Chore::Delete(name) => {
             _ = keys.open::<PlaceholderValue>(name, Mode::Write).map(Key::delete)
+        }
+        Chore::Drop { keys: names, only_expiring } => {
+            for name in names {
+                if let Ok(key) = keys.open::<PlaceholderValue>(name, Mode::Write)
+                    && key.holds() != Holds::Nothing
+                    && (!only_expiring || key.expires_at_ms().is_some())
+                {
+                    key.delete();
+                }
+            }
         }
         Chore::Free(garbage) => background::free_without_stall(Freed(*garbage)),
         Chore::ExpectWrites(target) => {

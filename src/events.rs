@@ -111,7 +111,7 @@ fn census(lock: &Lock) -> Census {
 
 /// After loading, and after a change of role.
 fn report_suspects(lock: &Lock) {
-    let suspects = census(lock).suspect;
+    let suspects = census(lock).unfollowed_suspect;
     if suspects > 0 && !lock.is_replica() {
         sys::warn(&format!(
             "{suspects} filter(s) are suspect and not enforcing, since they may lack the newest adds. \

@@ -141,7 +141,11 @@ impl DataType for FilterValue {
         background::wait_for_frees();
         let refuse =
             |damage| sys::warn(&format!("refused a stored filter: {}", Error::from(damage)));
-        read(reader, version, to).map_err(refuse).ok().map(|key| Self::arrive(key, to))
+        let mut key = read(reader, version, to).map_err(refuse).ok()?;
+        if !to.lock.is_loading() {
+            key.note_arrival();
+        }
+        Some(Self::arrive(key, to))
     }
 
     fn save(&self, writer: &Writer) {

@@ -43,6 +43,10 @@ impl Host for Server<'_> {
         if self.is_import || self.lock.is_replay() { Origin::Replay } else { Origin::Client }
     }
 
+    fn is_loading(&self) -> bool {
+        self.lock.is_loading()
+    }
+
     fn random(&self) -> u64 {
         sys::random()
     }

@@ -55,6 +55,10 @@ impl Lock {
         self.flags() & any_of != 0
     }
 
+    pub fn is_loading(&self) -> bool {
+        self.has(raw::REDISMODULE_CTX_FLAGS_LOADING | raw::REDISMODULE_CTX_FLAGS_ASYNC_LOADING)
+    }
+
     /// Whether what is running comes from a primary or a file.
     pub fn is_replay(&self) -> bool {
         if self.0.is_null() {

@@ -4,6 +4,7 @@
 mod damage;
 mod docs;
 mod filter;
+mod following;
 mod guard;
 mod neighbours;
 mod operating;

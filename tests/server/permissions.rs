@@ -4,7 +4,7 @@ use testkit::guard::*;
 use testkit::{Server, manual};
 
 /// A well-formed use of every command, and whether it is one that writes.
-const USES: [(&str, bool); 28] = [
+const USES: [(&str, bool); 30] = [
     ("PBF.RESERVE fresh 0.01 10", true),
     ("PBF.ADD f new", true),
     ("PBF.MADD f new", true),
@@ -23,6 +23,8 @@ const USES: [(&str, bool); 28] = [
     ("PBF.COMMIT f 1 0", true),
     ("PBF.ABORT f 1", true),
     ("PBF.APPLY f PUT new", true),
+    ("PBF.FOLLOW f CLAIM 1", true),
+    ("GUARD.FEED f k:1 batch", true),
     ("GUARD.GET f 1 k:1", true),
     ("GUARD.MGET f 1 k:1 2 k:2", true),
     ("GUARD.SET f new k:1 token value", true),

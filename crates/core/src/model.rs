@@ -120,6 +120,10 @@ impl Host for View<'_> {
         self.origin
     }
 
+    fn is_loading(&self) -> bool {
+        false
+    }
+
     fn random(&self) -> u64 {
         self.rng.borrow_mut().u64(..)
     }
@@ -343,6 +347,15 @@ impl Server {
         for chore in call.effects.chores {
             match chore {
                 Chore::Delete(name) => _ = self.keys.remove(name.as_ref()),
+                Chore::Drop { keys, only_expiring } => {
+                    for name in keys.iter().map(A::as_ref) {
+                        if !only_expiring
+                            || self.keys.get(name).is_some_and(|key| key.expires_at_ms.is_some())
+                        {
+                            self.keys.remove(name);
+                        }
+                    }
+                }
                 Chore::Warn(line) => self.log.push(line),
                 Chore::Free(_) | Chore::ExpectWrites(_) => {}
             }

@@ -9,6 +9,8 @@ use crate::protocol::{Apply, Command, Error, Reply, Target};
 /// What a command may ask of the server. No question changes anything.
 pub trait Host: Surroundings {
     fn origin(&self) -> Origin;
+    /// Whether the server is reading a whole data set, from a file or a primary.
+    fn is_loading(&self) -> bool;
     /// A number that no client can predict.
     fn random(&self) -> u64;
     /// The Unix time at which [`Surroundings::now_ms`] read zero.

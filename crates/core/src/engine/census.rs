@@ -4,6 +4,7 @@ use super::state::State;
 use super::value::FilterKey;
 use crate::filter;
 use crate::guard::{BreakerState, Stats, Surroundings, Trouble};
+use crate::protocol::Standing;
 
 #[derive(Default)]
 pub struct Census {
@@ -16,7 +17,12 @@ pub struct Census {
     memory_full: u64,
     warming: u64,
     enforcing: u64,
-    pub suspect: u64,
+    suspect: u64,
+    /// Those of them that no follower will mend.
+    pub unfollowed_suspect: u64,
+    followers_current: u64,
+    followers_behind: u64,
+    max_lag_ms: u64,
 }
 
 impl Census {
@@ -29,7 +35,7 @@ impl Census {
 
     pub fn add(&mut self, state: &mut State, key: &mut FilterKey, host: &impl Surroundings) {
         let filter_state = match key.ready() {
-            Some(guarded) if guarded.has_guard() => {
+            Some(guarded) if guarded.has_guard() || guarded.filter.followed().is_some() => {
                 let max_deleted = state.config.max_deleted_items;
                 let stats = state.node.gate(Some(guarded)).stats(max_deleted, host);
                 self.add_guard(&stats);
@@ -37,6 +43,17 @@ impl Census {
             }
             plain => plain.map(|it| it.filter.trust().state(state.node.shared.trust_restored)),
         };
+        let defaults = &state.node.shared.defaults;
+        match key.ready().and_then(|guarded| Standing::of(guarded, defaults, host.now_ms())) {
+            Some(standing) => {
+                self.followers_current += u64::from(standing.is_current());
+                self.followers_behind += u64::from(!standing.is_current());
+                self.max_lag_ms = self.max_lag_ms.max(standing.lag_ms.unwrap_or(0));
+            }
+            None => {
+                self.unfollowed_suspect += u64::from(filter_state == Some(filter::State::Suspect))
+            }
+        }
         match filter_state {
             Some(filter::State::Enforcing) => self.enforcing += 1,
             Some(filter::State::Suspect) => self.suspect += 1,
@@ -71,6 +88,9 @@ impl Census {
             ("filters_failing", self.failing),
             ("filters_churning", self.churning),
             ("memory_full", self.memory_full),
+            ("followers_current", self.followers_current),
+            ("followers_behind", self.followers_behind),
+            ("max_lag_ms", self.max_lag_ms),
         ]
     }
 }

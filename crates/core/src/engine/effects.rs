@@ -47,6 +47,8 @@ pub enum Write<'a, A> {
 pub enum Chore<'a, A> {
     /// Deletes one more cache key, if it holds a value or a placeholder.
     Delete(&'a A),
+    /// The same for each of many keys, or for those that have a TTL.
+    Drop { keys: &'a [A], only_expiring: bool },
     /// Frees something that may be large.
     Free(Box<Garbage>),
     /// A generation is about to be filled, so its memory is best made ready.

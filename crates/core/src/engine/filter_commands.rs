@@ -5,12 +5,12 @@ use super::effects::{Chore, Garbage, Replicated};
 use super::room::ServerRoom;
 use super::state::{Config, State};
 use super::value::{FilterKey, Value};
-use super::{adds, rebuild_commands};
+use super::{adds, follow_commands, rebuild_commands};
 use crate::filter::stored::Chunk;
 use crate::filter::{Creation, Doubt, Filter, Generation, Origin, WhenFull};
 use crate::guard::Guarded;
 use crate::protocol::{
-    Apply, Enforce, Error, FilterRequest, Items, Options, Reply, Target, lines, reply,
+    Apply, Enforce, Error, FilterRequest, Items, Options, Reply, Standing, Target, lines, reply,
 };
 
 #[inline(always)] // Each command gets its own copy, with the other arms gone.
@@ -50,7 +50,10 @@ pub fn filter_command<'a: 'r, 'r, A: AsRef<[u8]>>(
         FilterRequest::Load { build, batch, items: Items::Each(items) } => {
             adds::load(call, config, key, build, batch, items.iter().map(A::as_ref))?
         }
-        FilterRequest::Begin(options) => rebuild_commands::begin(call, config, key, options)?,
+        FilterRequest::Begin { options, claim } => {
+            rebuild_commands::begin(call, config, key, options, claim)?
+        }
+        FilterRequest::Follow(request) => follow_commands::execute(call, state, key, request)?,
         FilterRequest::Commit { id, count, enforce } => {
             rebuild_commands::commit(call, key, id, count, enforce)?
         }
@@ -64,7 +67,9 @@ pub fn filter_command<'a: 'r, 'r, A: AsRef<[u8]>>(
         FilterRequest::Stats => {
             let max_deleted = config.max_deleted_items;
             let stats = state.node.gate(key.ready()).stats(max_deleted, call.host);
-            reply::stats(&stats, key.ready().map(|guarded| &guarded.filter))
+            let (guarded, defaults) = (key.ready().map(|it| &*it), &state.node.shared.defaults);
+            let standing = guarded.and_then(|it| Standing::of(it, defaults, call.host.now_ms()));
+            reply::stats(&stats, guarded.map(|guarded| &guarded.filter), standing.as_ref())
         }
         FilterRequest::Log { count } => {
             let started_at_ms = call.host.started_at_unix_ms();
@@ -149,6 +154,9 @@ fn load_chunk<A>(
         _ => {
             key.push(chunk, |bytes| call.host.can_allocate(bytes))?;
             state.node.data_arrived(call.host.now_ms());
+            if !call.host.is_loading() {
+                key.note_arrival();
+            }
             call.effects.chores.extend([Target::Live, Target::Build].map(Chore::ExpectWrites));
         }
     }
@@ -167,7 +175,10 @@ fn enforce<A>(
         Enforce::On => {
             filter.enforce(origin, state.node.shared.trust_restored).map_err(Error::InDoubt)?
         }
-        Enforce::Force => filter.enforce_by_force(origin),
+        Enforce::Force => {
+            filter.check_unfollowed()?;
+            filter.enforce_by_force(origin)
+        }
         Enforce::Off => filter.stop_enforcing(),
     }
     call.publish();
@@ -182,6 +193,8 @@ fn delete<A: AsRef<[u8]>>(
 ) -> Result<Reply<'static>, Error> {
     let Some(Guarded { filter, .. }) = key.optional()? else { return Ok(Reply::Integer(0)) };
     let max_deleted = match call.host.origin() {
+        // It may come after the follower has added the same id again.
+        _ if filter.followed().is_some() => return Ok(Reply::Integer(0)),
         Origin::Client => config.max_deleted_items,
         Origin::Replay => u64::MAX,
     };

@@ -9,7 +9,7 @@
 //! | File | Job |
 //! |---|---|
 //! | `filter_commands` | The way in to every command whose only key is a filter |
-//! | `adds`, `rebuild_commands` | Those of them that add and rebuild |
+//! | `adds`, `rebuild_commands`, `follow_commands` | Those of them that add and rebuild, and a follower's |
 //! | `guard_commands` | The commands that have a cache key |
 //! | `census` | The sums over all filters, for INFO |
 //! | `call`, `effects` | What a command asks of its host, and what it tells it to do |
@@ -20,6 +20,7 @@ mod call;
 mod census;
 mod effects;
 mod filter_commands;
+mod follow_commands;
 mod guard_commands;
 mod rebuild_commands;
 mod room;

@@ -5,7 +5,9 @@ use super::effects::{Chore, Replicated};
 use super::room::ServerRoom;
 use super::state::Config;
 use super::value::FilterKey;
-use crate::filter::{Committed, Creation, Filter, Generation, Origin, Params, Shard};
+use crate::filter::{
+    Committed, Creation, Filter, FollowRefusal, Generation, Origin, Params, Shard,
+};
 use crate::protocol::{Apply, Error, Options, Reply, Target, quoted};
 
 pub fn begin<A>(
@@ -13,7 +15,14 @@ pub fn begin<A>(
     config: &Config,
     key: &mut FilterKey,
     options: Options,
+    claim: Option<u64>,
 ) -> Result<Reply<'static>, Error> {
+    match (key.optional()?, claim) {
+        (Some(guarded), Some(claim)) => guarded.filter.check_claim(claim)?,
+        (Some(guarded), None) => guarded.filter.check_unfollowed()?,
+        (None, Some(_)) => return Err(FollowRefusal::Unclaimed.into()),
+        (None, None) => {}
+    }
     let params = match key.optional()? {
         Some(guarded) => {
             guarded.filter.build_params(options.rate, options.capacity, options.shard)?

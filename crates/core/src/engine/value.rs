@@ -63,6 +63,11 @@ impl FilterKey {
         }
     }
 
+    /// See [`Filter::note_arrival`].
+    pub fn note_arrival(&mut self) {
+        self.ready().into_iter().for_each(|guarded| guarded.filter.note_arrival());
+    }
+
     /// The filter's bytes on the heap, once it is whole.
     #[inline]
     pub fn filter_bytes(&self) -> u64 {
@@ -75,6 +80,7 @@ impl FilterKey {
     pub fn needs_watching(&self) -> bool {
         self.0.as_ref().is_some_and(|value| {
             value.layout().trust().enforced
+                || value.layout().followed().is_some()
                 || value.generations().count() > 1
                 || matches!(value, Value::Ready(guarded) if guarded.has_guard())
         })

@@ -2,6 +2,7 @@
 
 use super::adding::{Added, Growth, WhenFull};
 use super::build::Build;
+use super::following::Following;
 use super::generation::Generation;
 use super::room::{Refusal, Room};
 use super::shard::{Shard, WrongShard};
@@ -15,6 +16,7 @@ pub struct Filter {
     pub(super) trust: Trust,
     /// Whether anyone chose the capacity, so that a rebuild may size itself from the contents.
     pub(super) sized: bool,
+    pub(super) following: Option<Box<Following>>,
 }
 
 /// How a filter comes to be.
@@ -51,7 +53,14 @@ impl Filter {
         if creation == Creation::ByAdd {
             trust.cast_doubt(Doubt::CreatedByAdd);
         }
-        Self { live, build: None, shard, trust, sized: creation == Creation::Reserved }
+        Self {
+            live,
+            build: None,
+            shard,
+            trust,
+            sized: creation == Creation::Reserved,
+            following: None,
+        }
     }
 
     pub fn shard(&self) -> Option<Shard> {
@@ -76,6 +85,9 @@ impl Filter {
         if let Some(build) = &mut self.build {
             build.doubt.get_or_insert(doubt);
         }
+        if let Some(following) = &mut self.following {
+            following.cast_doubt(doubt);
+        }
     }
 
     /// Takes the user's word that the filter is complete, whatever the doubt.
@@ -85,7 +97,9 @@ impl Filter {
 
     /// Starts refusing, unless the filter is in doubt.
     pub fn enforce(&mut self, origin: Origin, trust_restored: bool) -> Result<(), Doubt> {
+        let is_followed = self.following.as_mut().is_some_and(|following| following.switch(true));
         match (origin, self.trust.doubt(trust_restored)) {
+            _ if is_followed => {}
             (Origin::Replay, _) => self.trust.cast_doubt(Doubt::Restored),
             (Origin::Client, Some(doubt)) => return Err(doubt),
             (Origin::Client, None) => {}
@@ -95,6 +109,7 @@ impl Filter {
     }
 
     pub fn stop_enforcing(&mut self) {
+        self.following.iter_mut().for_each(|following| _ = following.switch(false));
         self.trust.enforced = false;
     }
 
@@ -137,6 +152,7 @@ impl Filter {
 
     /// The bytes on the heap.
     pub fn bytes(&self) -> u64 {
-        self.live.bytes() + self.build.as_deref().map_or(0, Build::bytes)
+        let following = self.following.as_ref().map_or(0, |following| following.bytes());
+        following + self.live.bytes() + self.build.as_deref().map_or(0, Build::bytes)
     }
 }

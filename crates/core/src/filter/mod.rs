@@ -19,7 +19,9 @@
 //! | `exact`, `deleted` | The bitmap of ids, and the set of deleted items |
 //! | `plan`, `generation`, `growth` | A generation, and what it grows by |
 //! | `lookup`, `adding` | Its commands |
+//! | `following` | The position, claim and lease of a filter that follows a database |
 //! | `batches`, `build`, `filter`, `rebuild` | A filter, and how it is replaced |
+//! | `followed` | What its follower does to it |
 //! | `stored` | The bytes of RDB, AOF, DUMP and SCANDUMP |
 //!
 //! Roads not taken: the classic layout saves 2 to 4% of the bits but misses the cache 7 to 20
@@ -35,6 +37,8 @@ mod deleted;
 mod exact;
 #[allow(clippy::module_inception)] // This file only exports, so that none imports from it.
 mod filter;
+mod followed;
+mod following;
 mod generation;
 mod growth;
 mod hash;
@@ -53,6 +57,7 @@ mod trust;
 pub use adding::{Added, Growth, WhenFull};
 pub use build::Build;
 pub use filter::{AddReport, Creation, Filter};
+pub use following::{FollowRefusal, Followed, Turn, Wear};
 pub use generation::{Generation, MAX_PAGES, Step};
 pub use growth::exact_is_smaller;
 pub use lookup::Deletions;

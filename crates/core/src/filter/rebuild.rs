@@ -81,6 +81,7 @@ impl Filter {
     /// Starts a build, and returns the unfinished one that it replaces.
     pub fn begin(&mut self, generation: Generation, origin: Origin) -> Option<Box<Build>> {
         let doubt = (origin == Origin::Replay).then_some(Doubt::Restored);
+        self.following.iter_mut().for_each(|following| following.note_begin());
         self.build.replace(Box::new(Build { doubt, ..Build::new(generation) }))
     }
 
@@ -134,7 +135,8 @@ impl Filter {
             _ => {}
         }
         let build = self.abort(id)?;
-        self.trust = Trust::complete(enforce, origin);
+        let followed = self.following.as_mut().and_then(|following| following.note_commit());
+        self.trust = Trust::complete(followed.unwrap_or(enforce), origin);
         self.sized = true;
         Ok(Committed::Now(std::mem::replace(&mut self.live, build.generation)))
     }

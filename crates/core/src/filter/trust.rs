@@ -19,11 +19,19 @@ pub enum Doubt {
     /// It is, or has been, under another name or in another database.
     Moved = 4,
     RefusedAdd = 5,
+    /// Its writers may have left their adds to the follower.
+    Unfollowed = 6,
 }
 
 impl Doubt {
-    pub(super) const ALL: [Self; 5] =
-        [Self::Restored, Self::RoleChanged, Self::CreatedByAdd, Self::Moved, Self::RefusedAdd];
+    pub(super) const ALL: [Self; 6] = [
+        Self::Restored,
+        Self::RoleChanged,
+        Self::CreatedByAdd,
+        Self::Moved,
+        Self::RefusedAdd,
+        Self::Unfollowed,
+    ];
 
     /// Whether only the newest writes are in question, so that a set that never changes is whole.
     fn is_about_lost_writes(self) -> bool {

@@ -40,15 +40,17 @@ pub enum Change {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Rows {
     items: Vec<u8>,
-    pub(super) rows: Vec<Row>,
+    rows: Vec<Row>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Row {
+struct Row {
     start: u32,
     end: u32,
-    pub table: u32,
-    pub change: Change,
+    table: u16,
+    /// Known once the rows are sorted.
+    shard: u16,
+    change: Change,
 }
 
 impl Rows {
@@ -59,7 +61,8 @@ impl Rows {
     pub fn push(&mut self, table: usize, change: Change, item: &[u8]) {
         let start = self.items.len() as u32;
         self.items.extend_from_slice(item);
-        self.rows.push(Row { start, end: self.items.len() as u32, table: table as u32, change });
+        let end = self.items.len() as u32;
+        self.rows.push(Row { start, end, table: table as u16, shard: 0, change });
     }
 
     pub fn is_empty(&self) -> bool {
@@ -80,7 +83,30 @@ impl Rows {
         self.rows.iter().map(|row| (row.table as usize, row.change, self.item(row)))
     }
 
-    pub(super) fn item(&self, row: &Row) -> &[u8] {
+    /// Orders the rows by table and shard, and gives back the memory that they do not use.
+    pub(super) fn sort(&mut self, shard_of: impl Fn(usize, &[u8]) -> u16) {
+        for row in &mut self.rows {
+            row.shard =
+                shard_of(row.table.into(), &self.items[row.start as usize..row.end as usize]);
+        }
+        self.rows.sort_unstable_by_key(|row| (row.table, row.shard));
+        self.rows.shrink_to_fit();
+        self.items.shrink_to_fit();
+    }
+
+    /// The rows of one shard, after [`Rows::sort`].
+    pub(super) fn of(
+        &self,
+        table: usize,
+        shard: u16,
+    ) -> impl ExactSizeIterator<Item = (Change, &[u8])> {
+        let wanted = (table as u16, shard);
+        let rows = &self.rows[self.rows.partition_point(|row| (row.table, row.shard) < wanted)..];
+        let rows = &rows[..rows.partition_point(|row| (row.table, row.shard) == wanted)];
+        rows.iter().map(|row| (row.change, self.item(row)))
+    }
+
+    fn item(&self, row: &Row) -> &[u8] {
         &self.items[row.start as usize..row.end as usize]
     }
 }

@@ -105,7 +105,9 @@ impl Gate<'_> {
         let (added, report) = self.put(item, room);
         // Without a lease that saw it lacking, a revived item may be a row deleted during the load.
         let lacked = lease.is_some_and(|lease| lease.lacked);
-        if self.enforced().is_none() || !(added == Added::New || added == Added::Revived && lacked)
+        if self.enforced().is_none()
+            || self.is_followed()
+            || !(added == Added::New || added == Added::Revived && lacked)
         {
             return (report, None);
         }

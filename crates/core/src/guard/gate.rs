@@ -58,8 +58,15 @@ impl Gate<'_> {
 
     /// `None` for a missing filter.
     #[inline(always)]
-    pub(super) fn state(&self, _: &impl Surroundings) -> Option<State> {
-        self.filter.as_ref().map(|filter| filter.trust().state(self.shared.trust_restored))
+    pub(super) fn state(&self, host: &impl Surroundings) -> Option<State> {
+        let lease = || (self.setting(Setting::MaxLagMs), host.now_ms());
+        self.filter.as_ref().map(|filter| filter.state(self.shared.trust_restored, lease))
+    }
+
+    /// Such a filter lacks the newest rows by design, and mending it is its follower's business.
+    #[inline(always)]
+    pub(super) fn is_followed(&self) -> bool {
+        self.filter.as_ref().is_some_and(|filter| filter.followed().is_some())
     }
 
     /// Brings the loads in flight up to date, and gives the limits on them.

@@ -211,7 +211,7 @@ impl Gate<'_> {
     /// Whether an item that is blocked again and again goes to the database.
     #[inline(always)]
     fn rechecks(&self) -> bool {
-        self.setting(Setting::RecheckRate) > 0
+        self.setting(Setting::RecheckRate) > 0 && !self.is_followed()
     }
 
     #[inline(always)]

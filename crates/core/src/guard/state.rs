@@ -64,7 +64,7 @@ impl Guarded {
 
     pub fn dump(&self) -> Dump<'_> {
         let settings = self.settings().to_stored();
-        Dump::new(&self.filter, GuardSections { settings, follower: Vec::new() })
+        Dump::new(&self.filter, GuardSections { settings })
     }
 
     pub fn settings(&self) -> Settings {

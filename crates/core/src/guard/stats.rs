@@ -101,7 +101,8 @@ impl<'a> Gate<'a> {
             is_caught_out: evidence.is_caught_out,
             advice: self
                 .why_not_enforcing()
-                .or_else(|| self.why_rebuild(max_deleted, absent_reads)),
+                .or_else(|| self.why_rebuild(max_deleted, absent_reads))
+                .filter(|_| !self.is_followed()),
             troubles: troubles.into_iter().flatten().collect(),
         }
     }
@@ -117,7 +118,7 @@ impl<'a> Gate<'a> {
         let is_known = self.guard.warned.is_some_and(|(warned, at_ms)| {
             warned == state && (state.is_some() || host.now_ms() < at_ms + MISSING_WARNING_EVERY_MS)
         });
-        if is_known {
+        if is_known || self.is_followed() {
             return None;
         }
         self.guard.warned = Some((state, host.now_ms()));

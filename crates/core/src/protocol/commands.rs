@@ -22,6 +22,7 @@ pub enum Command {
     Commit,
     Abort,
     Apply,
+    Follow,
     GuardGet,
     GuardMGet,
     GuardSet,
@@ -32,6 +33,7 @@ pub enum Command {
     GuardStats,
     GuardLog,
     GuardList,
+    GuardFeed,
     GuardApply,
 }
 
@@ -138,6 +140,7 @@ impl Spec {
         let last = self.args.iter().rposition(|arg| arg.kind == Key)? as i32 + 1;
         match self.args.iter().flat_map(|arg| arg.parts).any(|part| part.kind == Key) {
             true => Some((1, -1, 2)),
+            false if self.args[last as usize - 1].multiple => Some((1, -2, 1)),
             false => Some((1, last, (last - 1).max(1))),
         }
     }
@@ -218,6 +221,17 @@ const SOURCE: Arg = Arg::group(
 );
 const SETTINGS: Arg =
     Arg::group(c"setting", Block, &[Arg::new(c"name", Bytes), VALUE]).many().optional();
+const VERB: Arg = Arg::group(
+    c"verb",
+    OneOf,
+    &[
+        Arg::group(c"claim", Block, &[Arg::new(c"follower", Integer), SHARD]).after(c"CLAIM"),
+        ID.after(c"RELEASE"),
+        Arg::flag(c"status", c"STATUS"),
+        Arg::flag(c"rebuild", c"REBUILD"),
+        Arg::flag(c"end", c"END"),
+    ],
+);
 const OUTCOME: Arg = Arg::new(c"outcome", Bytes).many();
 
 /// In the order of [`Command`].
@@ -253,13 +267,15 @@ pub const TABLE: &[Spec] = &[
     Command::Load.is(c"pbf.load", Write, c"Adds items in bulk to a filter or to its build.",
         &[KEY, BUILD, SOURCE]),
     Command::Begin.is(c"pbf.begin", Allocate, c"Starts a new generation beside the live one.",
-        &[KEY, WITH_RATE, WITH_CAPACITY, SHARD, EXACT]).fast(),
+        &[KEY, WITH_RATE, WITH_CAPACITY, SHARD, EXACT, ID.after(c"CLAIM").optional()]).fast(),
     Command::Commit.is(c"pbf.commit", Write, c"Swaps a build in and enforces it.",
         &[KEY, ID, COUNT, Arg::flag(c"noenforce", c"NOENFORCE").optional()]).fast(),
     Command::Abort.is(c"pbf.abort", Write, c"Drops a build.",
         &[KEY, ID]).fast(),
     Command::Apply.is(c"pbf.apply", Allocate, c"Internal: carries a change of a filter to replicas and the AOF.",
         &[KEY, OUTCOME]).fast(),
+    Command::Follow.is(c"pbf.follow", Write, c"Internal: claims a filter for a follower, or asks about its follower.",
+        &[KEY, VERB]).fast(),
     Command::GuardGet.is(c"guard.get", Write, c"Reads a cache key, and says whether the caller should load its row.",
         &[FILTER, ITEM, KEY, Arg::new(c"milliseconds", Integer).after(c"BLOCK").optional(),
             Arg::new(c"waited", Integer).after(c"WAITED").optional()]).fast(),
@@ -281,6 +297,8 @@ pub const TABLE: &[Spec] = &[
         &[FILTER, COUNT.optional()]),
     Command::GuardList.is(c"guard.list", Read, c"Returns the names of this node's filters that the guard uses.",
         &[]),
+    Command::GuardFeed.is(c"guard.feed", Write, c"Internal: applies a follower's batch, and drops its cache keys.",
+        &[FILTER, KEY.many().optional(), Arg::new(c"batch", Bytes)]),
     Command::GuardApply.is(c"guard.apply", Allocate, c"Internal: carries a placeholder to replicas and the AOF.",
         &[KEY, OUTCOME]).fast(),
 ];

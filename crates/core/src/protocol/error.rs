@@ -2,7 +2,9 @@
 
 use super::quote::quoted;
 use crate::filter::stored::{Damage, DumpChanged, VERSION};
-use crate::filter::{BuildRefusal, Doubt, MAX_LAYERS, MIN_RATE, Refusal, WrongShard};
+use crate::filter::{
+    BuildRefusal, Doubt, FollowRefusal, MAX_LAYERS, MIN_RATE, Refusal, WrongShard,
+};
 use crate::guard::{BadSetting, Flaw};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -71,6 +73,11 @@ pub enum Error {
     #[error("ERR build is in doubt: {}. Begin again", reason(*.0))]
     BuildInDoubt(Doubt),
 
+    #[error("ERR {}", following(*.0))]
+    Follow(FollowRefusal),
+    #[error("ERR batch is malformed, or from a later release of pbf")]
+    MalformedBatch,
+
     #[error("ERR filter is being restored: it answers once its last chunk is loaded")]
     HalfRestored,
     #[error(
@@ -118,6 +125,26 @@ pub(super) fn reason(doubt: Doubt) -> &'static str {
         Doubt::CreatedByAdd => "an add created it, perhaps after an eviction",
         Doubt::Moved => "it was copied, renamed or moved to another database",
         Doubt::RefusedAdd => "it refused an add",
+        Doubt::Unfollowed => "it is no longer followed",
+    }
+}
+
+fn following(refusal: FollowRefusal) -> &'static str {
+    match refusal {
+        FollowRefusal::Followed => {
+            "filter is followed: only its follower builds it and vouches for it. Run pbf rebuild, or pbf unfollow"
+        }
+        FollowRefusal::NotFollowed => "filter is not followed",
+        FollowRefusal::Taken => "a follower is at work on this filter: stop it first",
+        FollowRefusal::Unclaimed => {
+            "claim is void, or the batch is not the next: claim the filter again"
+        }
+    }
+}
+
+impl From<FollowRefusal> for Error {
+    fn from(refusal: FollowRefusal) -> Self {
+        Self::Follow(refusal)
     }
 }
 

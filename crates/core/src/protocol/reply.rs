@@ -4,6 +4,7 @@ use super::advice::{advice, trouble};
 use super::error::Error;
 use super::fields;
 use super::request::InfoField;
+use super::standing::Standing;
 use crate::filter::{Filter, State};
 use crate::guard::{
     Advice, Answer, BreakerState, Counter, Defaults, Finding, LogEntry, Setting, Settings, Stats,
@@ -97,7 +98,11 @@ pub fn settings(settings: &Settings, defaults: &Defaults) -> Reply<'static> {
 }
 
 /// GUARD.STATS.
-pub fn stats(stats: &Stats, filter: Option<&Filter>) -> Reply<'static> {
+pub fn stats(
+    stats: &Stats,
+    filter: Option<&Filter>,
+    standing: Option<&Standing>,
+) -> Reply<'static> {
     let text = |text: &'static str| Reply::Bytes(text.as_bytes());
     let state = match stats.state {
         None => "missing",
@@ -116,7 +121,12 @@ pub fn stats(stats: &Stats, filter: Option<&Filter>) -> Reply<'static> {
     let shard =
         filter.and_then(Filter::shard).map(|shard| format!("{}/{}", shard.index(), shard.count()));
     let needs_rebuild = stats.advice.as_ref().is_some_and(Advice::needs_rebuild);
-    let sentences = stats.advice.iter().map(advice).chain(stats.troubles.iter().map(trouble));
+    let sentences = stats
+        .advice
+        .iter()
+        .map(advice)
+        .chain(standing.and_then(Standing::advice))
+        .chain(stats.troubles.iter().map(trouble));
     let fields = [(fields::STATE, text(state))]
         .into_iter()
         .chain(
@@ -142,6 +152,8 @@ pub fn stats(stats: &Stats, filter: Option<&Filter>) -> Reply<'static> {
             (fields::BYTES, integer(Filter::bytes)),
             (fields::SHARD, shard.map_or(Reply::Nil, Reply::Text)),
             (fields::BUILD, filter.and_then(Filter::build_id).map_or(Reply::Nil, Reply::Integer)),
+            (fields::FOLLOWER, text(Standing::word(standing))),
+            (fields::LAG_MS, standing.and_then(|it| it.lag_ms).map_or(Reply::Nil, Reply::Integer)),
             (fields::NEEDS_REBUILD, Reply::Integer(needs_rebuild.into())),
             (fields::ADVICE, Reply::Text(Vec::from_iter(sentences).join(" "))),
         ]);

@@ -2,6 +2,7 @@
 
 use super::apply::{Apply, expansion, shard};
 use super::args::Args;
+use super::follow::{self, FollowRequest};
 use super::{Command, Error};
 use crate::filter::{MAX_CAPACITY, Params, Plan, Refusal, Shard};
 use crate::guard::{MAX_TTL_SECONDS, Placeholder, Token};
@@ -60,7 +61,12 @@ pub enum FilterRequest<'a, A> {
         batch: Option<u64>,
         items: Items<'a, A>,
     },
-    Begin(Options),
+    Begin {
+        options: Options,
+        /// A follower's.
+        claim: Option<u64>,
+    },
+    Follow(FollowRequest<'a, A>),
     Commit {
         id: u64,
         count: u64,
@@ -206,6 +212,8 @@ impl<'a, A: AsRef<[u8]>> Request<'a, A> {
             }),
             Command::Abort => Self::Filter(Filter::Abort { id: build_id(args)? }),
             Command::Apply => Self::Filter(Filter::Apply(Apply::parse(args)?)),
+            Command::Follow => Self::Filter(Filter::Follow(FollowRequest::parse(args)?)),
+            Command::GuardFeed => Self::Filter(Filter::Follow(FollowRequest::parse_feed(args)?)),
             Command::GuardGet
             | Command::GuardSet
             | Command::GuardNull
@@ -278,11 +286,14 @@ fn insert<'a, A: AsRef<[u8]>>(args: &mut Args<'a, A>) -> Result<FilterRequest<'a
 }
 
 fn begin<'a, A: AsRef<[u8]>>(args: &mut Args<'a, A>) -> Result<FilterRequest<'a, A>, Error> {
-    let mut options = Options::default();
+    let (mut options, mut claim) = (Options::default(), None);
     while !args.is_empty() {
-        option(args, &mut options, &["CAPACITY", "ERROR", "SHARD", "EXACT"])?;
+        match args.eat("CLAIM") {
+            true => claim = Some(follow::id(args, "claim")?),
+            false => option(args, &mut options, &["CAPACITY", "ERROR", "SHARD", "EXACT"])?,
+        }
     }
-    Ok(FilterRequest::Begin(options))
+    Ok(FilterRequest::Begin { options, claim })
 }
 
 /// Reads one option, which must be among those allowed.

@@ -7,12 +7,14 @@
 //! | `database` | Rows and transactions |
 //! | `redis` | One server, on the core's model of a host |
 //! | `checkers` | Promises 1 to 4, judged from what the clients saw |
+//! | `following` | A second world, with a follower, for promises 6 and 7 |
 //!
 //! `SIM_STEPS` is the number of steps, and `SIM_SEED` the first seed. `./mutants` breaks the core
 //! on purpose, to show that the checkers notice.
 
 mod checkers;
 mod database;
+mod following;
 mod operators;
 mod readers;
 mod redis;
@@ -36,28 +38,39 @@ fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().expect("a number"))
 }
 
-fn run(seed: u64) -> Tally {
-    catch_unwind(|| world::run(seed)).unwrap_or_else(|_| {
+fn run(world: fn(u64) -> Tally, seed: u64) -> Tally {
+    catch_unwind(|| world(seed)).unwrap_or_else(|_| {
         panic!("seed {seed} failed. To repeat it: SIM_SEED={seed} SIM_STEPS=1 make sim")
     })
 }
 
-#[test]
-fn the_promises_hold_under_faults() {
-    let runs = setting("SIM_STEPS", 2_000_000).div_ceil(world::STEPS);
+fn run_many(world: fn(u64) -> Tally, steps: u64, must_happen: &str) {
+    let runs = setting("SIM_STEPS", 2_000_000).div_ceil(steps);
     let first = setting("SIM_SEED", 0);
     let mut total = Tally::new();
-    for (what, count) in (first..first + runs).flat_map(run) {
+    for (what, count) in (first..first + runs).flat_map(|seed| run(world, seed)) {
         *total.entry(what).or_default() += count;
     }
-    println!("{} steps from {runs} seeds: {total:#?}", runs * world::STEPS);
-    for what in MUST_HAPPEN.split(", ").filter(|_| runs >= 50) {
+    println!("{} steps from {runs} seeds: {total:#?}", runs * steps);
+    for what in must_happen.split(", ").filter(|_| runs >= 50) {
         assert!(total.contains_key(what), "it never happened: {what}");
     }
 }
 
 #[test]
+fn the_promises_hold_under_faults() {
+    run_many(world::run, world::STEPS, MUST_HAPPEN);
+}
+
+#[test]
+fn the_promises_of_a_follower_hold_under_faults() {
+    run_many(following::run, following::STEPS, following::MUST_HAPPEN);
+}
+
+#[test]
 fn a_seed_repeats_exactly() {
-    assert_eq!(run(1), run(1));
-    assert_ne!(run(1), run(2));
+    for world in [world::run, following::run] {
+        assert_eq!(run(world, 1), run(world, 1));
+        assert_ne!(run(world, 1), run(world, 2));
+    }
 }

@@ -47,6 +47,8 @@ guard.config f null-ttl 1 value-ttl 9 jitter 100 lease-ms 5 load-rate 0 max-load
 guard.config f breaker-percent 50 breaker-open-ms 1 audit-rate 3 hold-ms 9 item-format uuid
 guard.stats f
 guard.log f 5
+pbf.follow f CLAIM 7 SHARD 0 2
+guard.feed f k \x01-claim----step--deletion\0\x04-ticket-\x01\0\0\0a
 guard.list
 guard.apply k PENDING PXAT 1700000000000";
 
@@ -83,7 +85,7 @@ fn check_request(request: Request<&[u8]>, args: &[&[u8]]) -> Result<(), Error> {
     match request {
         Request::Filter(
             FilterRequest::Reserve(options)
-            | FilterRequest::Begin(options)
+            | FilterRequest::Begin { options, .. }
             | FilterRequest::Insert(Some(options), _),
         ) => {
             let params = options.or(Params::DEFAULT);

@@ -134,7 +134,7 @@ pub fn exercise(mut guarded: Guarded) {
     guarded.filter.add(items.clone(), WhenFull::Overfill, &CAPPED, |_| {});
 
     let stats = Node::new(0).gate(Some(&mut guarded)).stats(1000, &Machine::default());
-    reply::stats(&stats, Some(&guarded.filter));
+    reply::stats(&stats, Some(&guarded.filter), None);
     reply::info(&guarded.filter, guarded.bytes(), None);
     let rate = guarded.filter.live.estimated_rate();
     assert!((0.0..=1.0 + 1e-9).contains(&rate), "an estimated rate of {rate}");

@@ -4,6 +4,7 @@ use super::chunk::{Damage, Reader};
 use crate::filter::build::Build;
 use crate::filter::exact::IdSet;
 use crate::filter::filter::Filter;
+use crate::filter::following::{Followed, Following};
 use crate::filter::generation::{Generation, MAX_PAGES};
 use crate::filter::layer::Layer;
 use crate::filter::room::Unlimited;
@@ -23,8 +24,6 @@ const FIRST_OPTIONAL: u8 = 128;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct GuardSections {
     pub settings: Vec<u8>,
-    /// Empty for a filter that nobody follows.
-    pub follower: Vec<u8>,
 }
 
 pub fn write(filter: &Filter, doubt: Option<Doubt>, guard: &GuardSections) -> Vec<u8> {
@@ -47,9 +46,10 @@ pub fn write(filter: &Filter, doubt: Option<Doubt>, guard: &GuardSections) -> Ve
             out.extend(layer.items.to_le_bytes());
         }
     }
+    let follower = filter.followed().map(Followed::to_bytes).unwrap_or_default();
     let exact_sets = write_exact_sets(filter);
     for (tag, bytes) in
-        [(SETTINGS, &guard.settings), (FOLLOWER, &guard.follower), (EXACT_SETS, &exact_sets)]
+        [(SETTINGS, &guard.settings), (FOLLOWER, &follower), (EXACT_SETS, &exact_sets)]
     {
         if !bytes.is_empty() {
             out.push(tag);
@@ -100,9 +100,10 @@ pub fn read(version: u8, payload: &[u8]) -> Result<(Filter, GuardSections), Dama
         shard,
         trust: Trust { enforced: enforced == 1, doubt },
         sized: sized == 1,
+        following: None,
     };
     let guard = match version {
-        1 => GuardSections { settings: reader.0.into(), ..GuardSections::default() },
+        1 => GuardSections { settings: reader.0.into() },
         _ => read_sections(reader, &mut filter)?,
     };
     let is_valid = |it: &Generation| (it.is_exact() || it.layers() > 0) && it.plan().is_valid();
@@ -120,7 +121,10 @@ fn read_sections(mut reader: Reader, filter: &mut Filter) -> Result<GuardSection
         match tag {
             _ if tag <= last_tag || bytes.is_empty() => return Err(Damage::Malformed),
             SETTINGS => guard.settings = bytes.into(),
-            FOLLOWER => guard.follower = bytes.into(),
+            FOLLOWER => {
+                let followed = Followed::parse(bytes).ok_or(Damage::Malformed)?;
+                filter.following = Some(Following::restored(followed));
+            }
             EXACT_SETS => read_exact_sets(Reader(bytes), filter)?,
             FIRST_OPTIONAL.. => {}
             _ => return Err(Damage::UnknownSection(tag)),
