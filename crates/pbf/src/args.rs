@@ -1,6 +1,6 @@
 //! The command line.
 
-use crate::db::args::Tables;
+use crate::db::args::{CacheKeys, Slot, Tables};
 use clap::{Parser, Subcommand, value_parser};
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -26,6 +26,10 @@ pub struct Args {
 
 #[derive(Subcommand)]
 pub enum Action {
+    /// Keep a filter and its cached rows in step with a table, by the database's log
+    Follow(Follow),
+    /// Stop that for good, and drop what it made in the database
+    Unfollow(Unfollow),
     /// Replace a filter with the ids of a table, or those that COMMAND prints, under live traffic
     #[command(after_help = EXIT_STATUS)]
     Rebuild(Rebuild),
@@ -71,12 +75,36 @@ pub struct Rebuild {
     /// Commit even if the ids look cut short, or are unknown to the live filter
     #[arg(long)]
     pub force: bool,
-    /// The program that prints every id, and its arguments
-    #[arg(last = true, required_unless_present = "database")]
+    /// The program that prints every id, and its arguments. A followed filter needs none
+    #[arg(last = true)]
     #[arg(conflicts_with_all = ["database", "table", "item"])]
     pub command: Vec<OsString>,
     #[command(flatten)]
     pub format: Format,
+}
+
+#[derive(clap::Args)]
+pub struct Follow {
+    #[command(flatten)]
+    pub tables: Tables,
+    #[command(flatten)]
+    pub cache_keys: CacheKeys,
+    /// False-positive rate, such as 0.001 [default: the filter's own]
+    #[arg(long, conflicts_with = "config", value_name = "RATE", value_parser = rate)]
+    pub error: Option<f64>,
+    #[command(flatten)]
+    pub slot: Slot,
+    /// Have PostgreSQL keep this much of the log that was read, for a Redis that loses writes
+    #[arg(long, value_name = "SECONDS", default_value = "120", value_parser = value_parser!(u32).range(2..))]
+    pub keep_log: u32,
+}
+
+#[derive(clap::Args)]
+pub struct Unfollow {
+    #[command(flatten)]
+    pub tables: Tables,
+    #[command(flatten)]
+    pub slot: Slot,
 }
 
 #[derive(clap::Args)]

@@ -57,6 +57,7 @@ struct Batch<'a> {
 struct Lane<'a> {
     key: &'a [u8],
     build: Option<u64>,
+    is_left_out: bool,
     rule: ItemRule,
     lines: Vec<u8>,
     line_count: u64,
@@ -80,7 +81,21 @@ impl<'a> Loader<'a> {
             let build = builds.get(index).copied();
             lanes.push(Lane { key: &filter.key, build, rule, ..Lane::default() });
         }
-        Ok(Self {
+        Ok(Self::with_lanes(link, lanes, expected))
+    }
+
+    /// Loads the shards that have a key and a build here, and drops the others' ids. It applies no
+    /// format rule: a row that breaks one must not keep a follower from the rest.
+    pub fn for_some(link: &'a mut Link, builds: &[Option<(&'a [u8], u64)>], expected: u64) -> Self {
+        let lane = |build: &Option<(&'a [u8], u64)>| match *build {
+            Some((key, id)) => Lane { key, build: Some(id), ..Lane::default() },
+            None => Lane { is_left_out: true, ..Lane::default() },
+        };
+        Self::with_lanes(link, builds.iter().map(lane).collect(), expected)
+    }
+
+    fn with_lanes(link: &'a mut Link, lanes: Vec<Lane<'a>>, expected: u64) -> Self {
+        Self {
             pipeline: Pipeline::new(link),
             weight_in_flight: 0,
             batch_weight: BATCH_WEIGHT.min(TOTAL_WEIGHT / lanes.len()),
@@ -89,7 +104,7 @@ impl<'a> Loader<'a> {
             progress: terminal::progress(expected),
             second_spellings: 0,
             sample: Sample::new(),
-        })
+        }
     }
 
     pub fn ids(&self) -> u64 {
@@ -113,6 +128,9 @@ impl<'a> Loader<'a> {
             shards => Shard::of(id, shards as u16).into(),
         };
         let lane = &mut self.lanes[index];
+        if lane.is_left_out {
+            return Ok(());
+        }
         lane.rule.check(id).map_err(|flaw| Error::Rule(flaw.to_string()))?;
         lane.push(id);
         self.send_if_full(index)
@@ -196,7 +214,7 @@ impl Sink for Loader<'_> {
 
     /// A build replaces what the application added, so it must hold whichever spelling that was.
     fn push_padded(&mut self, id: &[u8]) -> Result<()> {
-        if self.lanes[0].build.is_some() { self.push_also(id) } else { Ok(()) }
+        if self.lanes.iter().any(|lane| lane.build.is_some()) { self.push_also(id) } else { Ok(()) }
     }
 
     fn takes_runs(&self) -> bool {

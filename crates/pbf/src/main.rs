@@ -11,7 +11,6 @@ mod check;
 mod command;
 mod db;
 mod error;
-#[allow(dead_code, unused_imports)]
 mod follow;
 mod from_table;
 mod input;
@@ -41,7 +40,7 @@ fn main() -> ExitCode {
             match &args.action {
                 Action::Rebuild(_) => terminal::warn("no filter was replaced: all is wholly old"),
                 Action::Add(_) => terminal::warn("nothing was added"),
-                Action::Stats(_) | Action::Check(_) | Action::Verify(_) => {}
+                _ => {}
             }
             Status::Failed
         }),
@@ -61,12 +60,17 @@ fn run(args: &Args) -> Result<Status> {
     interrupt::install()?;
     let server = &args.server;
     match &args.action {
+        Action::Rebuild(args) if args.command.is_empty() && !args.tables.names_database() => {
+            follow::ask::run(&mut link::open(server)?, &(&args.tables).into())
+        }
         Action::Rebuild(args) if args.command.is_empty() => from_table::rebuild(server, args),
         Action::Rebuild(args) => {
             let link = &mut link::open(server)?;
             let target = &mut Target::find(link, &(&args.tables).into())?;
             rebuild::replace(link, args, target, &mut command::Printed(args))
         }
+        Action::Follow(args) => follow::follow(server, args),
+        Action::Unfollow(args) => follow::unfollow(server, args),
         Action::Verify(args) => verify::run(server, args),
         Action::Add(args) => add::run(&mut link::open(server)?, args),
         Action::Check(args) => check::run(&mut link::open(server)?, args),

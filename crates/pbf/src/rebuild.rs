@@ -7,6 +7,7 @@
 use crate::args::Rebuild;
 use crate::build::{Builds, Size};
 use crate::error::{Error, Result};
+use crate::follow::ask;
 use crate::input::{Ending, Sink};
 use crate::link::Link;
 use crate::loader::Loader;
@@ -53,6 +54,9 @@ pub fn replace(
     target: &mut Target,
     source: &mut dyn Source,
 ) -> Result<Status> {
+    if ask::is_followed(target) {
+        return ask::rebuild(link, target);
+    }
     let exact = (args.exact || args.no_exact).then_some(args.exact);
     let asked = Size { capacity: args.capacity, error: args.error, exact };
     let size = source.size(target, asked)?;

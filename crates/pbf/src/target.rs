@@ -130,13 +130,8 @@ impl Target {
         self.filters.iter().map(|filter| filter.stats.items()).sum()
     }
 
-    /// One filter's part of a capacity. Ids fall on shards by chance, so a shard gets four standard
-    /// deviations over the mean; otherwise half of them would have to grow.
     pub fn share(&self, capacity: u64) -> u64 {
-        match self.filters.len() as u64 {
-            1 => capacity,
-            n => capacity.div_ceil(n) + 4 * capacity.div_ceil(n).isqrt(),
-        }
+        share(capacity, self.filters.len() as u64)
     }
 
     /// The error rate of the shards that have been complete, for those that have lost theirs.
@@ -203,4 +198,13 @@ fn count_shards(link: &mut Link, name: &[u8]) -> Result<u16> {
 
 pub fn stats(link: &mut Link, key: &[u8]) -> Result<Stats> {
     link.call(key, redis::cmd("GUARD.STATS").arg(key)).map_err(|error| Error::about(key, error))
+}
+
+/// One filter's part of a capacity. Ids fall on shards by chance, so a shard gets four standard
+/// deviations over the mean; otherwise half of them would have to grow.
+pub fn share(capacity: u64, filters: u64) -> u64 {
+    match filters {
+        1 => capacity,
+        n => capacity.div_ceil(n) + 4 * capacity.div_ceil(n).isqrt(),
+    }
 }

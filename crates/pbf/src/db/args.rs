@@ -78,6 +78,10 @@ impl Tables {
         }
     }
 
+    pub fn names_database(&self) -> bool {
+        self.db.is_some() || self.config.is_some()
+    }
+
     /// For `pbf unfollow`, which reads no table, and so needs no `--table`.
     pub fn config_without_tables(&self) -> Result<Config> {
         Self { table: Some("unread".into()), ..self.clone() }.config(|_| ())

@@ -47,16 +47,6 @@ impl Keys {
         &self.affixes
     }
 
-    /// A pattern for `SCAN` for each cache key. It matches more than [`Self::fits`] does.
-    pub fn patterns(&self) -> impl Iterator<Item = Vec<u8>> {
-        let escape = |text: &[u8]| -> Vec<u8> {
-            let escaped = |byte: &u8| br"*?[]\".contains(byte).then_some(b'\\');
-            text.iter().flat_map(|byte| escaped(byte).into_iter().chain([*byte])).collect()
-        };
-        (self.affixes.iter())
-            .map(move |(before, after)| [escape(before), b"*".into(), escape(after)].concat())
-    }
-
     /// Whether some row could be cached at this key. A sweep drops it only if it also has a TTL.
     pub fn fits(&self, key: &[u8]) -> bool {
         self.affixes.iter().any(|(before, after)| {
@@ -113,7 +103,6 @@ mod tests {
     fn a_sweep_takes_only_keys_of_the_columns_types() {
         let forms = [Form::Integer, Form::Fixed(":".into()), Form::Hex(2)];
         let keys = keys("{filter}:[{item}]", &forms, false).unwrap();
-        assert_eq!(keys.patterns().collect::<Vec<_>>(), [br"{users:7}:\[*\]"]);
         assert!(keys.fits(b"{users:7}:[-12:0f]"));
         for item in ["012:0f", "12:0F", "12:0f0", "12", "count:0f", ""] {
             assert!(!keys.fits(format!("{{users:7}}:[{item}]").as_bytes()), "{item}");

@@ -4,9 +4,6 @@
 //! items with an [`item::Speller`], so that a scan and the log spell them alike, and [`keys`] gives
 //! the cache keys of an item.
 
-// The commands that use this module follow.
-#![allow(dead_code)]
-
 pub mod args;
 pub mod config;
 pub mod item;

@@ -7,6 +7,7 @@ mod connect;
 mod cron;
 mod database;
 mod faults;
+mod follow;
 mod input;
 mod overview;
 mod pbf;
