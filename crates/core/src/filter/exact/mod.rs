@@ -22,6 +22,7 @@ pub const PAGE_BYTES: u64 = 4096;
 pub const PAGE_IDS: u64 = PAGE_BYTES * 8;
 pub type Page = BitArray<[u64; PAGE_BYTES as usize / 8]>;
 
+const NO_PAGE: u64 = u64::MAX;
 static NO_IDS: Page = Page::ZERO;
 /// What a page takes in the index, which is three quarters full on average.
 const INDEX_BYTES: u64 = 48;
@@ -46,6 +47,8 @@ impl Bit<'_> {
 pub struct IdSet {
     /// By number, in the order of their making, which a dump follows. None is ever removed.
     pages: IndexMap<u64, Box<Page>, FixedState>,
+    /// The number and the place of the page that the last insert found. Loads mostly ascend.
+    recent: (u64, usize),
     len: u64,
     /// What the user expects the whole generation to hold.
     pub capacity: u64,
@@ -58,7 +61,7 @@ pub struct IdSet {
 impl IdSet {
     pub fn new(capacity: u64, seed: u64) -> Self {
         let pages = IndexMap::with_hasher(FixedState::with_seed(seed));
-        Self { pages, len: 0, capacity, max_pages: 0, spilled: None }
+        Self { pages, recent: (NO_PAGE, 0), len: 0, capacity, max_pages: 0, spilled: None }
     }
 
     pub fn len(&self) -> u64 {
@@ -93,11 +96,15 @@ impl IdSet {
     #[inline(always)]
     pub fn insert(&mut self, id: u64, grow: impl FnOnce(&mut Self)) -> Option<bool> {
         let (number, index) = split(id);
-        let page = match self.pages.get_index_of(&number) {
-            Some(place) => &mut self.pages[place],
-            None if self.has_spilled(number) => return None,
-            None => self.make_page(number, grow)?,
-        };
+        if number != self.recent.0 {
+            let place = match self.pages.get_index_of(&number) {
+                Some(place) => place,
+                None if self.has_spilled(number) => return None,
+                None => self.make_page(number, grow)?,
+            };
+            self.recent = (number, place);
+        }
+        let page = &mut self.pages[self.recent.1];
         // A known id writes nothing, and so copies no page during a fork.
         let is_new = !page[index];
         if is_new {
@@ -108,7 +115,7 @@ impl IdSet {
     }
 
     #[cold]
-    fn make_page(&mut self, number: u64, grow: impl FnOnce(&mut Self)) -> Option<&mut Page> {
+    fn make_page(&mut self, number: u64, grow: impl FnOnce(&mut Self)) -> Option<usize> {
         if self.is_full() {
             grow(self);
         }
@@ -117,7 +124,7 @@ impl IdSet {
             self.spilled = Some(first.min(number)..=last.max(number));
             return None;
         }
-        Some(self.pages.entry(number).or_insert_with(|| Box::new(Page::ZERO)))
+        Some(self.pages.insert_full(number, Box::new(Page::ZERO)).0)
     }
 
     /// Says whether the item was there. `None` is an item for the layers.
