@@ -81,8 +81,9 @@ pub fn scattered(_: &mut Rig, report: &mut Report) {
     let rig = &mut Rig::start("");
     let size: u64 = scaled(5_000_000, 500_000);
     let snowflake = |n: u64| (300_000_000_000 + n / 4) << 22 | (n % 4) << 12;
-    let mut hostile: Vec<u64> = (0..size).map(|n| n * 20).collect();
-    fastrand::Rng::with_seed(1).shuffle(&mut hostile);
+    let sparse: Vec<u64> = (0..size).map(|n| n * 20).collect();
+    let mut shuffled = sparse.clone();
+    fastrand::Rng::with_seed(1).shuffle(&mut shuffled);
     report.table(&format!(
         "{} ids: EXACT over Bloom | Memory | LOAD | TEST | MEXISTS | EXISTS | Worst | Target",
         count(size)
@@ -91,7 +92,8 @@ pub fn scattered(_: &mut Rig, report: &mut Report) {
         ("Snowflake", (0..size).map(snowflake).collect()),
         ("Random 64-bit", draw(0..u64::MAX, size as usize, 1)),
         ("One a page", (0..size).map(|n| n << 15).collect()),
-        ("Just too sparse, in no order", hostile),
+        ("5% density, in no order", shuffled),
+        ("5% density, ascending", sparse),
     ] {
         let loads = alternate(0..4, &KINDS, |_, kind| {
             let input = blobs("PBF.LOAD", &format!("set{kind}"), &ids);

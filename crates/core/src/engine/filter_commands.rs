@@ -27,7 +27,7 @@ pub fn filter_command<'a: 'r, 'r, A: AsRef<[u8]>>(
         FilterRequest::Add(item) => adds::add(call, config, key, item)?,
         FilterRequest::Insert(options, items) => adds::insert(call, state, key, options, items)?,
         FilterRequest::Exists(item) => {
-            Reply::Bool(live(key)?.is_some_and(|live| live.may_contain(item)))
+            Reply::Bool(matches!(live(key)?, Some(live) if live.may_contain(item)))
         }
         FilterRequest::MExists(items) => return Ok(Response::Lookups(live(key)?, items)),
         FilterRequest::Test(Items::Lines(blob)) => test(live(key)?, lines(blob)),

@@ -53,7 +53,7 @@ pub struct Growth {
 
 impl Generation {
     /// See `Filter::add`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add<'a>(
         &mut self,
         mut items: impl Iterator<Item = &'a [u8]>,
@@ -109,7 +109,10 @@ impl Adding<'_> {
     /// `None` is a refusal.
     #[inline(always)]
     fn item(&mut self, item: &[u8]) -> Option<Added> {
-        self.in_bitmap(item).or_else(|| self.in_layers(Hash::of(item, self.generation.seed)))
+        match self.in_bitmap(item) {
+            None => self.in_layers(Hash::of(item, self.generation.seed)),
+            added => added,
+        }
     }
 
     /// `None` is an item for the layers.
@@ -139,6 +142,7 @@ impl Adding<'_> {
     }
 
     /// `None` is a refusal.
+    #[inline(always)]
     fn in_layers(&mut self, hash: Hash) -> Option<Added> {
         let is_new = loop {
             let (full, rest) = self.generation.layers.split_at_mut(self.open);

@@ -1,7 +1,9 @@
 //! The generation that a rebuild fills.
 
+use super::adding::{Growth, WhenFull};
 use super::batches::Batches;
 use super::generation::Generation;
+use super::room::Room;
 use super::trust::Doubt;
 
 #[derive(Clone)]
@@ -20,6 +22,16 @@ impl Build {
     pub(super) fn new(generation: Generation) -> Self {
         let batches = Batches::default();
         Self { generation, received: 0, batches, doubt: None, idle_since_ms: None }
+    }
+
+    /// Takes an add that was sent to the live generation.
+    #[inline(never)]
+    pub(super) fn add<'a>(
+        &mut self,
+        items: impl Iterator<Item = &'a [u8]>,
+        room: &dyn Room,
+    ) -> Growth {
+        self.generation.add(items, WhenFull::Overfill, room, |_| {})
     }
 
     pub(super) fn bytes(&self) -> u64 {

@@ -51,7 +51,6 @@ impl Deferred {
     }
 
     /// Starts to fetch what reading and writing a line will need.
-    #[inline(never)]
     pub fn fetch(&self, lines: View, index: u32) {
         let region = &self.regions[(index / REGION_LINES) as usize];
         if index / REGION_LINES < self.in_use {

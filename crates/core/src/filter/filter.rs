@@ -121,6 +121,7 @@ impl Filter {
     ///
     /// A replica is told of all growth first, and then runs this with a `room` that admits
     /// nothing. So it fills, overfills and refuses exactly as its primary did.
+    #[inline(always)]
     pub fn add<'a>(
         &mut self,
         items: impl Iterator<Item = &'a [u8]> + Clone,
@@ -135,7 +136,7 @@ impl Filter {
             self.trust.cast_doubt(Doubt::RefusedAdd);
         }
         let build = match &mut self.build {
-            Some(build) => build.generation.add(items, WhenFull::Overfill, room, |_| {}),
+            Some(build) => build.add(items, room),
             None => Growth::default(),
         };
         AddReport { live, build }
@@ -151,6 +152,7 @@ impl Filter {
     }
 
     /// The bytes on the heap.
+    #[inline(always)]
     pub fn bytes(&self) -> u64 {
         let following = self.following.as_ref().map_or(0, |following| following.bytes());
         following + self.live.bytes() + self.build.as_deref().map_or(0, Build::bytes)

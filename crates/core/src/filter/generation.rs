@@ -103,6 +103,7 @@ impl Generation {
     }
 
     /// The bytes on the heap.
+    #[inline(always)]
     pub fn bytes(&self) -> u64 {
         let deleted = self.deleted.as_deref().map_or(0, Deleted::bytes);
         let ids = self.ids.as_deref().map_or(0, IdSet::bytes);

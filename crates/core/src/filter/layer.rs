@@ -87,12 +87,17 @@ impl Layer {
     /// Starts to fetch all of an item's lines.
     #[inline(always)]
     pub fn fetch(&self, hash: Hash) {
-        for probe in self.probes() {
-            match &self.deferred {
-                None => _ = probe.fetch(hash),
-                Some(deferred) => deferred.fetch(probe.lines, probe.index(hash)),
-            }
+        if let Some(deferred) = &self.deferred {
+            return self.fetch_deferred(deferred, hash);
         }
+        for probe in self.probes() {
+            probe.fetch(hash);
+        }
+    }
+
+    #[inline(never)]
+    fn fetch_deferred(&self, deferred: &Deferred, hash: Hash) {
+        self.probes().for_each(|probe| deferred.fetch(probe.lines, probe.index(hash)));
     }
 
     #[inline(always)]

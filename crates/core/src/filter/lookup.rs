@@ -17,7 +17,7 @@ pub struct Deletions {
 }
 
 impl Generation {
-    #[inline]
+    #[inline(always)]
     pub fn may_contain(&self, item: &[u8]) -> bool {
         self.lookup(item).is_ok()
     }

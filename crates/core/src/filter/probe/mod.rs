@@ -21,9 +21,27 @@ const CACHED_BYTES: u64 = 1 << 20;
 const USUAL_BITS: u8 = 5;
 
 /// Whether some layer may contain the item.
-#[inline]
+#[inline(always)]
 pub fn contains(layers: &[Layer], hash: Hash) -> bool {
-    with_best_cpu!(|cpu| search::one(cpu, layers, hash))
+    match layers {
+        [only] if is_usual(only) => with_best_cpu!(|cpu| {
+            let [(one, line), (other, its_line)] = usual_probes(only, hash);
+            one.passes(cpu, line, hash) && other.passes(cpu, its_line, hash)
+        }),
+        _ => with_best_cpu!(|cpu| search::one(cpu, layers, hash)),
+    }
+}
+
+/// The shape of a first layer at 0.1%, for which one item's path has no loop.
+#[inline(always)]
+fn is_usual(layer: &Layer) -> bool {
+    (layer.shape().probes, layer.shape().bits) == (2, USUAL_BITS) && !layer.defers()
+}
+
+#[inline(always)]
+fn usual_probes(layer: &Layer, hash: Hash) -> [(Probe<'_>, &Line); 2] {
+    let [one, other] = [layer.probe(0).with_bits(USUAL_BITS), layer.probe(1).with_bits(USUAL_BITS)];
+    [(one, one.fetch(hash)), (other, other.fetch(hash))]
 }
 
 /// The same for each item, in order. What `each` does hides the wait for later items' lines.
@@ -107,8 +125,16 @@ fn search_lookups<'a>(
 
 /// Sets an item's bits in `open`, unless one of the `full` layers has it, and says whether it was
 /// new. `None` is a new item with no layer to take it.
-#[inline]
+#[inline(always)]
 pub fn insert(full: &[Layer], open: Option<&mut Layer>, hash: Hash) -> Option<bool> {
+    if let ([], Some(only)) = (full, &open)
+        && is_usual(only)
+    {
+        return Some(with_best_cpu!(|cpu| {
+            let [(one, line), (other, its_line)] = usual_probes(only, hash);
+            other.set(cpu, its_line, hash, one.set(cpu, line, hash, false))
+        }));
+    }
     with_best_cpu!(|cpu| {
         if let Some(open) = &open {
             open.fetch(hash);
