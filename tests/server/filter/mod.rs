@@ -20,3 +20,4 @@ mod replication;
 mod resizing;
 mod sample;
 mod trust;
+mod upgrade;
