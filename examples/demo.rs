@@ -1,8 +1,8 @@
 //! `make demo`: warms a filter on a private server, then reads real and invented ids through it.
 
-use cacheguard::{Error, GuardedCache};
+use cacheguard::{Bytes, Cache, Error};
 use std::convert::Infallible;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use testkit::{Client, Server, cmd};
 
 /// The stand-in data source has a row for each id from 1 to this.
@@ -52,19 +52,19 @@ fn warm(redis: &mut Client) {
 
 /// Reads each id as an application would, and prints how the reads were answered.
 fn read_all(redis: &mut Client, title: &str, items: impl Iterator<Item = String>) {
-    let cache = GuardedCache { table: "users".into(), shards: 0 };
+    let cache = Cache::with_codec("users", Bytes);
     let before = redis.map("GUARD.STATS users");
     let mut queries = 0;
     for item in items {
         let exists = item.parse().is_ok_and(|id| (1..=ROWS).contains(&id));
         let row = exists.then(|| format!(r#"{{"id":{item}}}"#).into_bytes());
-        let answer = cache.read(&mut redis.0, &item, Duration::from_secs(1), || {
+        let answer = cache.get(&mut redis.0, &item, || {
             queries += 1;
             Ok::<_, Infallible>(row.clone())
         });
         match answer {
             Ok(answer) => assert_eq!(answer, row, "the answer for {item}"),
-            Err(Error::TryLater(_)) => {}
+            Err(Error::TryLater { cause: None, .. }) => {}
             Err(error) => panic!("{error}"),
         }
     }

@@ -1,110 +1,115 @@
-//! Reads and writes one table through cacheguard, with the `redis` crate.
+//! One table's options, and the names that they give a row.
 
-use redis::{Cmd, ConnectionLike, RedisError, RedisResult};
-use std::time::{Duration, Instant};
+use crate::codec::{Codec, Json};
+use crate::error::BadTemplate;
+use crate::keys::Keys;
+use redis::Cmd;
+use std::fmt::Display;
+use std::time::Duration;
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error<E> {
-    /// Nothing is known about the row. Answer 503, never 404.
-    #[error("try again in {0:?}")]
-    TryLater(Duration),
-    #[error("database: {0}")]
-    Database(E),
-    #[error("redis: {0}")]
-    Redis(#[from] RedisError),
+/// The cache of one table, whose rows are `T`. It holds no rows and no connection, so threads and
+/// tasks share it freely.
+///
+/// An id is anything that prints as the filter holds it: an integer, a `Uuid`, a string.
+pub struct Cache<T> {
+    table: String,
+    keys: Keys,
+    /// The key's template, cut at each `{item}` and then at each `{filter}`.
+    template: Vec<Vec<String>>,
+    lower: bool,
+    pub(crate) timeout: Duration,
+    pub(crate) codec: Box<dyn Codec<T>>,
 }
 
-/// The shard that `item` belongs to, as the module and `pbf` compute it.
-pub fn shard_of(item: &str, shards: u32) -> u32 {
-    crc32fast::hash(item.as_bytes()) % shards
+/// Where a row is in Redis.
+pub(crate) struct Place<'a> {
+    pub filter: &'a [u8],
+    pub item: String,
+    pub key: Vec<u8>,
 }
 
-/// Rows are cached at `table:id`, or at `{table:shard}:id` when `shards` is not 0.
-pub struct GuardedCache {
-    pub table: String,
-    pub shards: u32,
-}
-
-impl GuardedCache {
-    /// Gives the row, or `None` if it does not exist. `load` queries the SQL primary.
-    pub fn read<E>(
-        &self,
-        redis: &mut impl ConnectionLike,
-        item: &str,
-        timeout: Duration,
-        load: impl FnOnce() -> Result<Option<Vec<u8>>, E>,
-    ) -> Result<Option<Vec<u8>>, Error<E>> {
-        let deadline = Instant::now() + timeout;
-        let token = loop {
-            let (word, payload): (String, redis::Value) = self.guard("GET", item).query(redis)?;
-            match word.as_str() {
-                "HIT" => return Ok(Some(parse(payload)?)),
-                "NULL" | "BLOCKED" | "INVALID" => return Ok(None),
-                "MISS" => break parse::<Vec<u8>>(payload)?,
-                _ => {
-                    // BUSY or SHED.
-                    let wait = Duration::from_millis(parse(payload)?);
-                    let left = deadline.saturating_duration_since(Instant::now());
-                    if word != "BUSY" || left.is_zero() {
-                        return Err(Error::TryLater(wait));
-                    }
-                    std::thread::sleep(wait.min(left));
-                }
-            }
-        };
-        let row = load();
-        // A report that is lost costs one lease period, so it must not fail the read.
-        let _ = match &row {
-            Ok(Some(row)) => self.guard("SET", item).arg(token).arg(row).exec(redis),
-            Ok(None) => self.guard("NULL", item).arg(token).exec(redis),
-            Err(_) => self.guard("FAIL", item).arg(token).exec(redis),
-        };
-        row.map_err(Error::Database)
+impl<T> Cache<T> {
+    /// `table` is the filter's name, as given to `pbf`. Rows are cached as JSON.
+    pub fn new(table: &str) -> Self
+    where
+        Json: Codec<T>,
+    {
+        Self::with_codec(table, Json)
     }
 
-    /// Call between `INSERT` and `COMMIT`. If `commit` is never called, roll back.
-    pub fn insert<E>(
-        &self,
-        redis: &mut impl ConnectionLike,
-        item: &str,
-        commit: impl FnOnce() -> Result<(), E>,
-    ) -> Result<(), Error<E>> {
-        redis::cmd("PBF.ADD").arg(self.filter(item)).arg(item).exec(redis)?;
-        let committed = commit();
-        // Also after an error: a commit whose reply was lost has still happened.
-        self.guard("ADD", item).exec(redis)?;
-        committed.map_err(Error::Database)
-    }
-
-    /// Call after an `UPDATE` or `DELETE` has committed.
-    pub fn invalidate(&self, redis: &mut impl ConnectionLike, item: &str) -> RedisResult<()> {
-        redis::cmd("DEL").arg(self.key(item)).exec(redis)
-    }
-
-    /// Call after a `DELETE` has committed, if the id is never used again.
-    pub fn retire(&self, redis: &mut impl ConnectionLike, item: &str) -> RedisResult<()> {
-        self.invalidate(redis, item)?;
-        redis::cmd("PBF.DEL").arg(self.filter(item)).arg(item).exec(redis)
-    }
-
-    fn filter(&self, item: &str) -> String {
-        match self.shards {
-            0 => self.table.clone(),
-            shards => format!("{{{}:{}}}", self.table, shard_of(item, shards)),
+    pub fn with_codec(table: &str, codec: impl Codec<T> + 'static) -> Self {
+        Self {
+            table: table.into(),
+            keys: Keys::new(table, 0),
+            template: cut("{filter}:{item}"),
+            lower: false,
+            timeout: Duration::from_secs(1),
+            codec: Box::new(codec),
         }
     }
 
-    fn key(&self, item: &str) -> String {
-        format!("{}:{item}", self.filter(item))
+    /// As given to `pbf --shards`. The default, 0, means a single filter.
+    pub fn shards(self, shards: u16) -> Self {
+        Self { keys: Keys::new(&self.table, shards), ..self }
     }
 
-    fn guard(&self, verb: &str, item: &str) -> Cmd {
-        let mut cmd = redis::cmd(&format!("GUARD.{verb}"));
-        cmd.arg(self.filter(item)).arg(item).arg(self.key(item));
+    /// The cache key, as in `pbf follow --cache-key`. The default is `{filter}:{item}`.
+    pub fn key(self, template: &str) -> Result<Self, BadTemplate> {
+        if !template.contains("{item}") {
+            return Err(BadTemplate(template.into()));
+        }
+        Ok(Self { template: cut(template), ..self })
+    }
+
+    /// Lower-cases each id, as `:lower` does in `pbf`.
+    pub fn lower(self) -> Self {
+        Self { lower: true, ..self }
+    }
+
+    /// How long a call waits for another loader, or for a slot to move. The default is 1 s.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// The key at which the row is cached.
+    pub fn key_of(&self, id: impl Display) -> String {
+        String::from_utf8_lossy(&self.place(&id).key).into_owned()
+    }
+
+    pub(crate) fn item(&self, id: &impl Display) -> String {
+        if self.lower { id.to_string().to_lowercase() } else { id.to_string() }
+    }
+
+    pub(crate) fn place(&self, id: &impl Display) -> Place<'_> {
+        let item = self.item(id);
+        let filter = self.keys.filter_of(item.as_bytes());
+        let mut key = Vec::with_capacity(64);
+        for (index, between_items) in self.template.iter().enumerate() {
+            for (inner, text) in between_items.iter().enumerate() {
+                key.extend_from_slice(match (index, inner) {
+                    (0, 0) => b"",
+                    (_, 0) => item.as_bytes(),
+                    _ => filter,
+                });
+                key.extend_from_slice(text.as_bytes());
+            }
+        }
+        Place { filter, item, key }
+    }
+}
+
+impl Place<'_> {
+    /// The start of a guard command.
+    pub fn command(&self, name: &str) -> Cmd {
+        let mut cmd = Cmd::with_capacity(6, 128);
+        cmd.arg(name).arg(self.filter).arg(&self.item).arg(&self.key);
         cmd
     }
 }
 
-fn parse<T: redis::FromRedisValue>(payload: redis::Value) -> RedisResult<T> {
-    Ok(redis::from_redis_value(payload)?)
+fn cut(template: &str) -> Vec<Vec<String>> {
+    template
+        .split("{item}")
+        .map(|part| part.split("{filter}").map(String::from).collect())
+        .collect()
 }
