@@ -69,6 +69,9 @@ pub struct Rebuild {
     /// Leave the new filter warming, so that it refuses nothing
     #[arg(long)]
     pub no_enforce: bool,
+    /// Stay running, and rebuild whenever the filter is suspect, lost, caught out or worn
+    #[arg(long, conflicts_with = "no_enforce")]
+    pub watch: bool,
     /// Refuse if there are this much fewer ids than the filter holds
     #[arg(long, value_name = "PERCENT", default_value = "50", value_parser = percent)]
     pub max_shrink: f64,

@@ -1,6 +1,6 @@
 //! `pbf rebuild --db`: the ids of a table.
 
-use crate::args::{Rebuild, Server};
+use crate::args::{Filter, Rebuild, Server};
 use crate::build::Size;
 use crate::db::config::{Config, FilterSpec};
 use crate::db::{self, Database, Items};
@@ -11,7 +11,7 @@ use crate::loader::Loader;
 use crate::outcome::Status;
 use crate::rebuild::{self, Source};
 use crate::target::Target;
-use crate::{interrupt, terminal};
+use crate::{interrupt, terminal, watch};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -40,6 +40,9 @@ pub fn open(server: &Server, config: &Config) -> Result<(Link, Vec<Scanned>)> {
 /// One filter after another, so that only one takes twice its memory.
 pub fn rebuild(server: &Server, args: &Rebuild) -> Result<Status> {
     let (mut link, tables) = open(server, &args.tables.config(|_| ())?)?;
+    if args.watch {
+        return watch::run(&mut link, args, tables.into_iter().map(|table| (table.filter(), table)));
+    }
     let mut statuses = Vec::new();
     for mut table in tables {
         let replaced = interrupt::check().and_then(|()| table.target(&mut link));
@@ -60,8 +63,11 @@ pub fn rebuild(server: &Server, args: &Rebuild) -> Result<Status> {
 
 impl Scanned {
     pub fn target(&self, link: &mut Link) -> Result<Target> {
-        let (name, shards) = (self.spec.name.clone().into(), self.spec.shards.map(u16::from));
-        Target::find(link, &crate::args::Filter { name, shards })
+        Target::find(link, &self.filter())
+    }
+
+    fn filter(&self) -> Filter {
+        Filter { name: self.spec.name.clone().into(), shards: self.spec.shards.map(u16::from) }
     }
 
     pub fn each_item(&self, take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {

@@ -25,6 +25,7 @@ mod stats;
 mod target;
 mod terminal;
 mod verify;
+mod watch;
 
 use args::{Action, Args};
 use clap::Parser;
@@ -64,6 +65,10 @@ fn run(args: &Args) -> Result<Status> {
             follow::ask::run(&mut link::open(server)?, &(&args.tables).into())
         }
         Action::Rebuild(args) if args.command.is_empty() => from_table::rebuild(server, args),
+        Action::Rebuild(args) if args.watch => {
+            let filter = ((&args.tables).into(), command::Printed(args));
+            watch::run(&mut link::open(server)?, args, [filter])
+        }
         Action::Rebuild(args) => {
             let link = &mut link::open(server)?;
             let target = &mut Target::find(link, &(&args.tables).into())?;

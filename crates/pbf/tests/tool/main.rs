@@ -17,3 +17,4 @@ mod rebuild;
 mod sentinel;
 mod stats;
 mod traffic;
+mod watch;
