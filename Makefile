@@ -18,6 +18,7 @@ tool:
 
 include clients/clients.mk
 include examples/examples.mk
+include crates/client/client.mk
 include tests/faults.mk
 
 demo: module
@@ -29,7 +30,7 @@ DIST = cacheguard-$(shell cargo pkgid --package cacheguard-module | sed 's/.*[\#
 
 dist: all
 	rm -rf target/dist && mkdir -p target/dist/$(DIST)
-	git ls-files '*.md' LICENSE Dockerfile docs examples clients crates/bench crates/client | tar -cf - -T - | tar -xf - -C target/dist/$(DIST)
+	git ls-files '*.md' LICENSE Dockerfile docs examples packaging clients crates/bench crates/client | tar -cf - -T - | tar -xf - -C target/dist/$(DIST)
 	cp "$(MODULE)" target/release/pbf examples/cacheguard.conf target/dist/$(DIST)
 	tar -czf target/dist/$(DIST).tar.gz -C target/dist $(DIST)
 

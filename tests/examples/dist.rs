@@ -17,7 +17,9 @@ fn runs_the_first_run_with_the_sample_config() {
             .unwrap()
             .success()
     );
-    assert!(dir.join("LICENSE").is_file());
+    for file in ["LICENSE", "packaging/pbf-follow.service", "packaging/follow.toml"] {
+        assert!(dir.join(file).is_file(), "{file}");
+    }
 
     server.command.extend(["--include".into(), "cacheguard.conf".into()]);
     server.restart();

@@ -41,7 +41,11 @@ pub fn open(server: &Server, config: &Config) -> Result<(Link, Vec<Scanned>)> {
 pub fn rebuild(server: &Server, args: &Rebuild) -> Result<Status> {
     let (mut link, tables) = open(server, &args.tables.config(|_| ())?)?;
     if args.watch {
-        return watch::run(&mut link, args, tables.into_iter().map(|table| (table.filter(), table)));
+        return watch::run(
+            &mut link,
+            args,
+            tables.into_iter().map(|table| (table.filter(), table)),
+        );
     }
     let mut statuses = Vec::new();
     for mut table in tables {

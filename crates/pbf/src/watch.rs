@@ -26,7 +26,8 @@ pub fn run(
     args: &Rebuild,
     filters: impl IntoIterator<Item = (args::Filter, impl Source)>,
 ) -> Result<Status> {
-    let mut all: Vec<_> = filters.into_iter().map(|(name, source)| Watched::new(name, source)).collect();
+    let mut all: Vec<_> =
+        filters.into_iter().map(|(name, source)| Watched::new(name, source)).collect();
     loop {
         for watched in &mut all {
             if interrupt::check().is_ok() {
@@ -80,11 +81,13 @@ impl<S: Source> Watched<S> {
         if target.filters.iter().any(is_followed) {
             return Ok(());
         }
-        self.was_lost |= target.filters.iter().any(|filter| needs_rebuild(filter) && !filter.was_complete());
+        self.was_lost |=
+            target.filters.iter().any(|filter| needs_rebuild(filter) && !filter.was_complete());
         if target.filters.iter().all(Filter::was_complete) {
             self.remember(link, &target)?;
         }
-        let is_enforcing = target.filters.iter().all(|filter| filter.stats.state() == State::Enforcing);
+        let is_enforcing =
+            target.filters.iter().all(|filter| filter.stats.state() == State::Enforcing);
         self.is_owed = (self.is_owed && !is_enforcing) || target.filters.iter().any(needs_rebuild);
         let backoff = if is_enforcing { &mut self.routine } else { &mut self.urgent };
         if !self.is_owed || !backoff.is_over(Instant::now()) {
@@ -92,7 +95,11 @@ impl<S: Source> Watched<S> {
         }
 
         let totals = Totals::of(&target);
-        terminal::warn(format!("rebuilding {target}, which is {}. {}", totals.state(), totals.advice));
+        terminal::warn(format!(
+            "rebuilding {target}, which is {}. {}",
+            totals.state(),
+            totals.advice
+        ));
         let began = Instant::now();
         let rebuilt = rebuild::replace(link, args, &mut target, &mut self.source);
         let wait = backoff.start(Instant::now(), began.elapsed());
@@ -108,8 +115,11 @@ impl<S: Source> Watched<S> {
     fn remember(&mut self, link: &mut Link, target: &Target) -> Result<()> {
         if self.was_lost {
             for (filter, now) in target.filters.iter().zip(target.settings(link)?) {
-                let lost = self.settings.iter().filter(|(name, value)| now.get(*name) != Some(value));
-                let lost: Vec<_> = lost.map(|(name, value)| (name, value.as_deref().unwrap_or("default"))).collect();
+                let lost =
+                    self.settings.iter().filter(|(name, value)| now.get(*name) != Some(value));
+                let lost: Vec<_> = lost
+                    .map(|(name, value)| (name, value.as_deref().unwrap_or("default")))
+                    .collect();
                 link.call::<()>(&filter.key, filter.command("GUARD.CONFIG").arg(lost))?;
             }
             self.was_lost = false;
@@ -145,7 +155,11 @@ struct Remembering<S> {
 
 impl<S: Source> Source for Remembering<S> {
     fn size(&mut self, target: &Target, asked: Size) -> Result<Size> {
-        let had = if target.filters.iter().all(Filter::was_complete) { Size::default() } else { self.size };
+        let had = if target.filters.iter().all(Filter::was_complete) {
+            Size::default()
+        } else {
+            self.size
+        };
         // The table may have outgrown --capacity since the watch began.
         let capacity = asked.capacity.map(|capacity| capacity.max(2 * target.items()));
         let size = self.source.size(target, Size { capacity, ..asked })?;

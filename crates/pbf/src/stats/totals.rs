@@ -89,9 +89,15 @@ impl Totals {
 fn fold(name: &str, like: &Field, shards: &[&Stats]) -> Field {
     let values = shards.iter().map(|stats| stats.get(name));
     let integers = shards.iter().filter_map(|stats| stats.integer(name));
-    let is_peak =
-        [fields::EXACT, fields::NEEDS_REBUILD, fields::LAYERS, fields::LAG_MS, fields::LOAD_MS, fields::LOAD_LIMIT]
-            .contains(&name);
+    let is_peak = [
+        fields::EXACT,
+        fields::NEEDS_REBUILD,
+        fields::LAYERS,
+        fields::LAG_MS,
+        fields::LOAD_MS,
+        fields::LOAD_LIMIT,
+    ]
+    .contains(&name);
     match values.clone().find(|value| **value != Field::Nil).unwrap_or(like) {
         Field::Nil => Field::Nil,
         Field::Integer(_) if is_peak => Field::Integer(integers.max().unwrap_or(0)),

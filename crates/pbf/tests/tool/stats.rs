@@ -43,7 +43,7 @@ fn shards_are_summed_and_the_worst_gives_the_advice() {
     let mut client = server.client();
     let add = "add users --shards 4 --capacity 1000 --error 1e-9 --enforce";
     pbf_with(&server, add, ids(1..=1000)).is(0, &[]);
-    for id in [1, 2, 3, 5000, 5000, 5000, 5000, 5001] {
+    for id in [1, 2, 3, 5000, 5001, 5002, 5003, 5004] {
         read(&mut client.0, &shard_key(id, 4), id);
     }
     let all = json(&server);

@@ -11,7 +11,8 @@ fn wait_for_rebuilds(watch: &Running, count: usize) {
 fn wait_for_a_look(client: &mut Client) {
     let mut looks = || {
         let stats = client.run("INFO commandstats").to_lowercase();
-        let calls = stats.split_once("guard.config:calls=").and_then(|(_, rest)| rest.split_once(','));
+        let calls =
+            stats.split_once("guard.config:calls=").and_then(|(_, rest)| rest.split_once(','));
         calls.map_or(0, |(calls, _)| calls.parse::<u64>().unwrap())
     };
     let before = looks();
@@ -28,8 +29,11 @@ fn a_lost_filter_comes_back_as_it_was() {
     first.write(ids(1..=1000));
     first.end().is(0, &[]);
     let mut client = server.client();
-    (0..2).for_each(|shard| client.ok(&format!("GUARD.CONFIG {{users:{shard}}} null-ttl 7 item-format int")));
-    let watch = Running::start(&mut command(&server.url(), "rebuild users --watch --grace 0 -- seq 1000"));
+    (0..2).for_each(|shard| {
+        client.ok(&format!("GUARD.CONFIG {{users:{shard}}} null-ttl 7 item-format int"))
+    });
+    let watch =
+        Running::start(&mut command(&server.url(), "rebuild users --watch --grace 0 -- seq 1000"));
     wait_for_a_look(&mut client);
     assert_eq!(watch.stdout() + &watch.stderr(), "");
 
@@ -48,7 +52,8 @@ fn a_lost_filter_comes_back_as_it_was() {
 #[test]
 fn a_filter_that_is_caught_out_is_rebuilt_and_one_that_is_turned_off_is_not() {
     let (server, mut client) = server_with_users();
-    let watch = Running::start(&mut command(&server.url(), "rebuild users --watch --grace 0 -- seq 1002"));
+    let watch =
+        Running::start(&mut command(&server.url(), "rebuild users --watch --grace 0 -- seq 1002"));
     client.ok("GUARD.CONFIG users audit-rate 1000000");
     let (_, token): (String, String) = poll("an absent id is audited", || {
         testkit::client::words("GUARD.GET users 1001 user:1001").query(&mut client.0).ok()
@@ -81,11 +86,16 @@ fn a_command_that_fails_is_tried_again_after_longer_and_longer_waits() {
 #[test]
 fn the_sample_config_is_built_and_then_healed_after_a_failover() {
     let (database, mut group) = (Postgres::start(), Sentinel::start());
-    database.run("CREATE TABLE users AS SELECT id, 'U' || id AS email FROM generate_series(1, 500) id");
+    database
+        .run("CREATE TABLE users AS SELECT id, 'U' || id AS email FROM generate_series(1, 500) id");
     database.run("ALTER TABLE users ADD PRIMARY KEY (id)");
     let sample = std::fs::read_to_string(testkit::root().join("packaging/follow.toml")).unwrap();
     let config = database.dir.path().join("follow.toml");
-    std::fs::write(&config, sample.replace("postgres://cacheguard@localhost/shop", &database.url())).unwrap();
+    std::fs::write(
+        &config,
+        sample.replace("postgres://cacheguard@localhost/shop", &database.url()),
+    )
+    .unwrap();
 
     let watch = Running::start(command(&group.url(), "rebuild --watch --config").arg(&config));
     wait_for_rebuilds(&watch, 2);
