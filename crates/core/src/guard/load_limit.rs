@@ -1,8 +1,9 @@
 //! A limit on a table's loads in flight that follows their latency.
 //!
 //! Loads are judged in rounds, by when they began, so that the quick ones cannot speak for the slow
-//! ones that are still out. A load is late if it outlasts a goal: an eighth of the lease, or a
-//! quarter more than such loads usually take. Rows and nulls each have their own usual time.
+//! ones that are still out. A round is late if its loads outlast a goal, or most of them fail. The
+//! goal is an eighth of the lease, or a quarter more than such loads usually take. Rows and nulls
+//! each have their own usual time.
 //!
 //! There is no limit until a late round is followed by another, or by a growing crowd. From then on it moves by the ratio of the
 //! goal to the latency, which is Little's law, and it is lifted once it refuses nothing.
@@ -11,7 +12,7 @@
 //! growing queue too. So it rises only on evidence that we are not the cause:
 //!
 //! - some load of the round was quick, and a queue holds up all of them;
-//! - the latency jumped by far more than the loads in flight did;
+//! - the latency leapt from one load to the next, and a queue grows by degrees;
 //! - fewer loads in flight, or a single one, took as long.
 
 use std::collections::VecDeque;
@@ -44,6 +45,14 @@ struct Point {
     crowd: f64,
 }
 
+#[derive(Clone, Copy, Default)]
+struct Times {
+    count: u32,
+    total_ms: f64,
+    least_ms: f64,
+    most_ms: f64,
+}
+
 #[derive(Default)]
 struct Round {
     opened_ms: u64,
@@ -52,13 +61,9 @@ struct Round {
     started: u32,
     in_flight: u32,
     crowd: u64,
-    timed: u32,
-    late: u32,
     failed: u32,
-    total_ms: f64,
-    goals_ms: f64,
-    /// The quickest and the slowest null, and row.
-    ranges_ms: [Option<(f64, f64)>; 2],
+    /// Of its nulls, and of its rows.
+    times: [Times; 2],
     is_judged: bool,
 }
 
@@ -72,8 +77,9 @@ pub struct LoadLimit {
     /// Of nulls, and of rows.
     usual_ms: [f64; 2],
     least_goal_ms: f64,
-    /// The last round that was well within its goal.
-    healthy: Option<Point>,
+    /// The time of the last load, and when one last took twice as long as the one before.
+    last_ms: Option<f64>,
+    leapt_ms: Option<u64>,
     late_rounds: u32,
     /// Where the present run of cuts began, and how many rounds have shown no gain from it.
     before_cuts: Option<(Point, u32)>,
@@ -88,19 +94,6 @@ impl Round {
     fn is_closed(&self, now_ms: u64) -> bool {
         let length_ms = if self.started >= ROUND_LOADS { ROUND_MS } else { LONGEST_ROUND_MS };
         now_ms >= self.opened_ms + length_ms
-    }
-
-    fn time(&mut self, took_ms: f64, goal_ms: f64) {
-        self.timed += 1;
-        self.late += u32::from(took_ms > goal_ms);
-        self.total_ms += took_ms;
-        self.goals_ms += goal_ms;
-    }
-
-    /// A failure counts as twice the goal, however soon it came.
-    fn fail(&mut self, goal_ms: f64) {
-        self.failed += 1;
-        self.time(2.0 * goal_ms, goal_ms);
     }
 }
 
@@ -143,9 +136,7 @@ impl LoadLimit {
     }
 
     /// A load that lapses needs no report: its round's deadline ends it.
-    pub fn end(&mut self, round: u64, outcome: Outcome, took_ms: u64) {
-        let kind = usize::from(outcome != Outcome::Null);
-        let (goal_ms, took_ms) = (self.goal_ms(kind), took_ms as f64);
+    pub fn end(&mut self, round: u64, outcome: Outcome, took_ms: u64, now_ms: u64) {
         let index = round.checked_sub(self.first_round);
         let round = index.and_then(|index| self.rounds.get_mut(index as usize));
         let Some(round) = round.filter(|round| round.in_flight > 0) else { return };
@@ -153,11 +144,21 @@ impl LoadLimit {
         self.in_flight -= 1;
         match outcome {
             Outcome::Released => {}
-            Outcome::Failed => round.fail(goal_ms),
+            Outcome::Failed => round.failed += 1,
             Outcome::Null | Outcome::Row => {
-                round.time(took_ms, goal_ms);
-                let (least, most) = round.ranges_ms[kind].unwrap_or((took_ms, took_ms));
-                round.ranges_ms[kind] = Some((least.min(took_ms), most.max(took_ms)));
+                let (ms, times) =
+                    (took_ms as f64, &mut round.times[usize::from(outcome == Outcome::Row)]);
+                times.least_ms = if times.count == 0 { ms } else { times.least_ms.min(ms) };
+                times.most_ms = times.most_ms.max(ms);
+                times.total_ms += ms;
+                times.count += 1;
+                if self
+                    .last_ms
+                    .replace(ms)
+                    .is_none_or(|last| ms > 2.0 * last.max(self.least_goal_ms))
+                {
+                    self.leapt_ms = Some(now_ms);
+                }
             }
         }
     }
@@ -179,7 +180,7 @@ impl LoadLimit {
         for round in &mut rounds {
             if round.deadline_ms <= now_ms {
                 let lapsed = std::mem::take(&mut round.in_flight);
-                (0..lapsed).for_each(|_| round.fail(self.goal_ms(1)));
+                round.failed += lapsed;
                 self.in_flight -= u64::from(lapsed);
             }
             // A few stragglers must not hold the verdict up.
@@ -201,35 +202,33 @@ impl LoadLimit {
     }
 
     fn judge(&mut self, round: &Round, now_ms: u64) {
+        let timed = round.times[0].count + round.times[1].count;
         // What began before the last change says nothing about it.
-        if round.timed == 0 || round.opened_ms < self.changed_ms {
+        if timed + round.failed == 0 || round.opened_ms < self.changed_ms {
             return;
         }
+        let kinds = || (0..2).map(|kind| (round.times[kind], self.goal_ms(kind)));
+        let kinds = || kinds().filter(|(times, _)| times.count > 0);
+        let total_ms: f64 = kinds().map(|(times, _)| times.total_ms).sum();
+        let goals_ms: f64 = kinds().map(|(times, goal_ms)| f64::from(times.count) * goal_ms).sum();
         let here = Point {
-            latency_ms: round.total_ms / f64::from(round.timed),
+            latency_ms: total_ms / f64::from(timed.max(1)),
             crowd: round.crowd as f64 / f64::from(round.started),
         };
-        if round.late == 0 {
-            self.healthy = Some(here);
-        }
-        let ratio = round.goals_ms / round.total_ms.max(1.0);
-        let is_failing = round.failed * 2 > round.timed;
-        let is_quick = |&(least, _): &(f64, f64)| least < self.least_goal_ms / 2.0;
-        let has_no_queue = !is_failing && round.ranges_ms.iter().flatten().any(is_quick);
-        if has_no_queue || round.late * 4 < round.timed * 3 {
+        let is_failing = round.failed > timed;
+        let ratio = if is_failing { 0.5 } else { goals_ms / total_ms.max(1.0) };
+        let has_no_queue = kinds().any(|(times, _)| times.least_ms < self.least_goal_ms / 2.0);
+        let is_late = ratio < 1.0 && kinds().all(|(times, goal_ms)| times.least_ms > goal_ms / 2.0);
+        if !is_failing && !is_late {
             return self.relax(round, has_no_queue, ratio, now_ms);
         }
 
-        let has_jumped = self.healthy.is_none_or(|before| {
-            here.latency_ms > 2.0 * self.least_goal_ms
-                && here.latency_ms * before.crowd > 2.0 * before.latency_ms * here.crowd
-        });
+        let has_leapt = self.leapt_ms.take().is_some_and(|at_ms| round.opened_ms <= at_ms);
         let is_growing = self.in_flight as f64 >= 1.5 * here.crowd;
         self.is_recovering = false;
         self.late_rounds += 1;
         let Some(limit) = self.limit else {
-            if has_jumped && !is_failing {
-                self.healthy = Some(here);
+            if has_leapt && !is_failing {
                 self.accept(round);
             } else if (self.late_rounds >= 2 || is_growing) && here.crowd >= FEW_LOADS {
                 self.cut(here.crowd, here, ratio, now_ms);
@@ -252,9 +251,9 @@ impl LoadLimit {
     /// A round that was not late.
     fn relax(&mut self, round: &Round, has_no_queue: bool, ratio: f64, now_ms: u64) {
         (self.late_rounds, self.before_cuts) = (0, None);
-        for (usual_ms, range) in self.usual_ms.iter_mut().zip(round.ranges_ms) {
-            if let Some((_, most)) = range.filter(|&(_, most)| has_no_queue || most < *usual_ms) {
-                *usual_ms += (most - *usual_ms) / 4.0;
+        for (usual_ms, times) in self.usual_ms.iter_mut().zip(round.times) {
+            if times.count > 0 && (has_no_queue || times.most_ms < *usual_ms) {
+                *usual_ms += (times.most_ms - *usual_ms) / 4.0;
             }
         }
         // One that refuses nothing has not been put to the test.
@@ -272,9 +271,8 @@ impl LoadLimit {
     /// Takes a round's times as usual. Its slowest loads may have queued behind its quickest.
     fn accept(&mut self, round: &Round) {
         (self.late_rounds, self.before_cuts) = (0, None);
-        for (usual_ms, range) in self.usual_ms.iter_mut().zip(round.ranges_ms) {
-            *usual_ms =
-                range.map_or(*usual_ms, |(least, most)| most.min(2.0 * least).max(*usual_ms));
+        for (usual_ms, times) in self.usual_ms.iter_mut().zip(round.times) {
+            *usual_ms = times.most_ms.min(2.0 * times.least_ms).max(*usual_ms);
         }
     }
 }

@@ -218,7 +218,7 @@ impl Loads {
                 Outcome::Null | Outcome::Row => self.times.took(took_ms, outcome == Outcome::Row),
             }
             if let Some((table, round)) = table.zip(flight.round) {
-                table.end(round, outcome, took_ms);
+                table.end(round, outcome, took_ms, now_ms);
             }
         }
         Some(flight)
