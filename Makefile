@@ -17,6 +17,7 @@ tool:
 	cargo build --locked --release --package cacheguard-pbf
 
 include clients/clients.mk
+include clients/java/java.mk
 include examples/examples.mk
 include crates/client/client.mk
 include tests/faults.mk

@@ -3,4 +3,5 @@
 
 mod clients;
 mod dist;
+mod java;
 mod service;

@@ -1,0 +1,5 @@
+/** Sends Spring's cache annotations through cacheguard. */
+@NullMarked
+package cacheguard.spring;
+
+import org.jspecify.annotations.NullMarked;

@@ -1,0 +1,8 @@
+<!-- Standard output belongs to the driver's and the benchmark's lines. -->
+<configuration>
+  <appender name="stderr" class="ch.qos.logback.core.ConsoleAppender">
+    <target>System.err</target>
+    <encoder><pattern>%level %logger: %message%n</pattern></encoder>
+  </appender>
+  <root level="error"><appender-ref ref="stderr"/></root>
+</configuration>
