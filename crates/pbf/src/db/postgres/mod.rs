@@ -29,6 +29,10 @@ use stream::{Log, Start};
 use table::Table;
 use writers::Writers;
 
+/// The planner expects a table to have many partitions, and would read whole catalogs for each mark.
+const BY_INDEX: &str =
+    "SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off";
+
 pub struct Postgres {
     config: Config,
 }
@@ -105,13 +109,14 @@ impl Source for Postgres {
             return Err(Error::new("a table was changed while it was being published"));
         }
         let system = wire.run("IDENTIFY_SYSTEM")?.concat();
-        let marks = Marks {
+        let mut marks = Marks {
             sql: self.connect()?,
             config: self.config.clone(),
             name: catalog.name.clone(),
             system: system.clone(),
             session: RandomState::new().hash_one(()),
         };
+        marks.sql.run(BY_INDEX)?;
         let identities = marks.identities(&catalog);
         let start = Start { catalog, system: &system, session: marks.session, confirmed, from };
         let stream = Box::new(Log::start(wire, sql, start)?);

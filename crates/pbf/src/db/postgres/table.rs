@@ -59,8 +59,8 @@ pub struct Member {
     /// A partition is published with its parent.
     pub is_partition: bool,
     pub is_owned: bool,
-    /// The transaction that attached it.
-    attached: String,
+    /// Changes when it is attached or renamed, even back to where it was.
+    version: String,
     file: u32,
     sends_whole_rows: bool,
     /// The columns whose old values are logged, unless all are.
@@ -181,9 +181,9 @@ impl Table {
             text += &format!(" column {version} {type_id}");
             text.extend(labels.iter().flatten().map(|label| escape_identifier(label)));
         }
-        for Member { id, attached, file, entry, .. } in &self.members {
+        for Member { id, version, file, entry, .. } in &self.members {
             // Only its own entry keeps a table from being unlogged for a while, which changes its file.
-            text += &format!(" member {id} {attached} {}", entry.unwrap_or(*file));
+            text += &format!(" member {id} {version} {}", entry.unwrap_or(*file));
         }
         text
     }

@@ -24,7 +24,7 @@ SELECT json_build_object(
             'ignores_case', a.attcollation <> 0
                 AND NOT (SELECT collisdeterministic FROM pg_collation WHERE oid = a.attcollation),
             'generated', a.attgenerated,
-            'is_readable', has_column_privilege(root.oid, a.attnum, 'SELECT'))
+            'is_readable', has_column_privilege(root.oid, a.attnum, 'SELECT') IS TRUE)
         FROM pg_attribute a, LATERAL (
             WITH RECURSIVE domains (oid, typname, typtype, typbasetype, typtypmod, modifier) AS (
                 SELECT oid, typname, typtype, typbasetype, typtypmod, a.atttypmod
@@ -44,7 +44,7 @@ SELECT json_build_object(
             'is_logged', c.relpersistence = 'p',
             'is_partition', c.relispartition AND c.oid <> root.oid,
             'is_owned', pg_has_role(c.relowner, 'USAGE'),
-            'attached', tree.attached,
+            'version', concat(tree.attached, ' ', (SELECT xmin FROM pg_type WHERE oid = c.reltype)),
             'file', c.relfilenode::int8,
             'sends_whole_rows', c.relreplident = 'f',
             'replica_key', ARRAY(
