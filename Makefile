@@ -21,6 +21,7 @@ include clients/java/java.mk
 include examples/examples.mk
 include crates/client/client.mk
 include tests/faults.mk
+include tests/postgres.mk
 
 demo: module
 	@.ci/install redis

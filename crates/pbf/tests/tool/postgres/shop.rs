@@ -2,8 +2,11 @@
 
 use crate::pbf::{Ended, Running, command};
 use std::process::Command;
+use std::time::Instant;
 use testkit::postgres::LOGICAL;
-use testkit::{Client, Postgres, Server, cmd};
+use testkit::{Client, Postgres, Server, cmd, wait_until};
+
+pub const FOLLOW: &str = "follow users --table users --error 1e-9";
 
 pub struct Shop {
     pub postgres: Postgres,
@@ -71,6 +74,60 @@ impl Shop {
         format!("--config {}", path.display())
     }
 
+    /// Follows `users`, and waits until its filter is current.
+    pub fn follow(&mut self) -> Running {
+        self.follow_with(self.command(FOLLOW), "users")
+    }
+
+    pub fn follow_with(&mut self, mut command: Command, filter: &str) -> Running {
+        let follower = Running::start(&mut command);
+        self.catch_up(&follower, filter);
+        follower
+    }
+
+    /// Waits until the filter claims to have all that is committed by now, which is when it has a
+    /// lease that was asked for later.
+    #[track_caller]
+    pub fn catch_up(&mut self, follower: &Running, filter: &str) {
+        let start = Instant::now();
+        wait_until("the filter has a new lease", || {
+            let waited = start.elapsed();
+            let stats = self.redis.map(&format!("GUARD.STATS {filter}"));
+            assert!(waited.as_secs() < 55, "{stats:?}\n{}", follower.stderr());
+            let is_new =
+                |lag: &String| lag.parse().is_ok_and(|ms: u128| ms + 2 < waited.as_millis());
+            stats.get("lag_ms").is_some_and(is_new) && stats["follower"] == "current"
+        });
+    }
+
+    pub fn cache(&mut self, key: &str) {
+        self.redis.send(&cmd!("SET", key, "old", "EX", 1000));
+    }
+
+    pub fn is_cached(&mut self, key: &str) -> bool {
+        self.redis.send(&cmd!("MGET", key)).text() == "old"
+    }
+
+    /// Changes a setting of the server, and waits until new sessions have it.
+    pub fn set(&self, name: &str, value: &str) {
+        self.postgres.run(&format!("ALTER SYSTEM SET {name} = '{value}'"));
+        self.postgres.run("SELECT pg_reload_conf()");
+        self.wait_for(&format!("SELECT current_setting('{name}') = '{value}'"));
+    }
+
+    /// Waits until a query gives true.
+    #[track_caller]
+    pub fn wait_for(&self, query: &str) {
+        let mut client = self.postgres.client();
+        wait_until(query, || {
+            client
+                .query(query, &[])
+                .unwrap()
+                .iter()
+                .any(|row| row.get::<_, Option<bool>>(0) == Some(true))
+        });
+    }
+
     pub fn holds(&mut self, filter: &str, item: impl AsRef<[u8]>) -> bool {
         self.redis.send(&cmd!("PBF.EXISTS", filter, item.as_ref())).text() == "1"
     }
@@ -86,6 +143,16 @@ impl Shop {
         assert_eq!(self.postgres.run(made), [""; 0]);
         assert_eq!(self.redis.run("DBSIZE"), "0");
     }
+}
+
+pub fn stop(follower: Running) {
+    follower.signal("TERM");
+    follower.end().is(0, &[]);
+}
+
+/// How often a follower has read a table.
+pub fn builds(follower: &Running) -> usize {
+    follower.stderr().matches("pbf: building").count()
 }
 
 pub fn run(command: &mut Command) -> Ended {
