@@ -54,16 +54,28 @@ static int write_items(void *ctx, void **argv, int argc) {
     return reply_for_each_item(ctx, argv, argc);
 }
 
-/* FLOOR.ANSWER filter item key: a GUARD.GET that writes nothing. */
-static int answer(void *ctx, void **argv, int argc) {
-    visit_filter(ctx, argv[1], READ);
-    void *key = OpenKey(ctx, argv[3], READ);
+static void answer_key(void *ctx, void *name) {
+    void *key = OpenKey(ctx, name, READ);
     size_t length;
     const char *value = key ? StringDMA(key, &length, READ) : NULL;
     ReplyWithArray(ctx, 2);
     ReplyWithSimpleString(ctx, value ? "HIT" : key ? "NULL" : "BLOCKED");
     value ? ReplyWithStringBuffer(ctx, value, length) : ReplyWithNull(ctx);
     CloseKey(key);
+}
+
+/* FLOOR.ANSWER filter item key: a GUARD.GET that writes nothing. */
+static int answer(void *ctx, void **argv, int argc) {
+    visit_filter(ctx, argv[1], READ);
+    answer_key(ctx, argv[3]);
+    return 0;
+}
+
+/* FLOOR.PAGE filter item key ...: the same for GUARD.MGET. */
+static int page(void *ctx, void **argv, int argc) {
+    visit_filter(ctx, argv[1], READ);
+    ReplyWithArray(ctx, (argc - 2) / 2);
+    for (int i = 3; i < argc; i += 2) answer_key(ctx, argv[i]);
     return 0;
 }
 
@@ -107,6 +119,7 @@ int RedisModule_OnLoad(void *ctx, void **argv, int argc) {
            CreateCommand(ctx, "floor.read", read_items, "readonly fast", 1, 1, 1) ||
            CreateCommand(ctx, "floor.write", write_items, "write fast", 1, 1, 1) ||
            CreateCommand(ctx, "floor.answer", answer, "readonly fast", 1, 3, 2) ||
+           CreateCommand(ctx, "floor.page", page, "write fast", 1, -1, 2) ||
            CreateCommand(ctx, "floor.miss", miss, "write fast", 1, 3, 2) ||
            CreateCommand(ctx, "floor.fill", fill, "write fast", 1, 3, 2);
 }

@@ -28,7 +28,7 @@ pub enum Reader {
 
 impl Reader {
     /// The Lua functions keep their own cache keys, since their placeholders are strings.
-    fn key(self, id: u64) -> String {
+    pub fn key(self, id: u64) -> String {
         format!("{}:{id}", if matches!(self, Self::Lua(_)) { "luau" } else { "user" })
     }
 

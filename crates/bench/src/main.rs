@@ -5,6 +5,7 @@
 //! | `ONLY=mexists,guard` | runs only these sections |
 //! | `SMALL=1` | a few seconds a section, for trying a change |
 //! | `PEER_MODULE=path` | RedisBloom, to compare with |
+//! | `PREVIOUS_MODULE=path` | another build of cacheguard, for `ONLY=previous` |
 //! | `PUBLISH=1` | writes the tables and the chart into docs/ |
 
 mod allocator;
@@ -22,6 +23,8 @@ mod memory;
 mod meter;
 mod other;
 mod page;
+mod pages;
+mod previous;
 mod profile;
 mod rates;
 mod report;
@@ -37,7 +40,7 @@ use std::time::Instant;
 type Section = fn(&mut Rig, &mut Report);
 
 /// These run only when they are asked for, since they need many minutes or other programs.
-const ON_REQUEST: [&str; 4] = ["rates", "profile", "clients", "db"];
+const ON_REQUEST: &[&str] = &["previous", "db-stress", "rates", "profile", "clients", "db"];
 
 /// The sections share one server, so that a large filter is filled once. Those that add new ids
 /// come first, and use up the room that the filters were left with.
@@ -47,6 +50,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("mexists", commands::mexists),
     ("test", bulk_lookup::against_mexists),
     ("guard", guard::answers),
+    ("pages", pages::against_single_reads),
     ("load", load::from_a_file),
     ("exact", exact::sizes),
     ("scattered", exact::scattered),
@@ -62,7 +66,9 @@ const SECTIONS: &[(&str, Section)] = &[
     ("first-batch", stall::first_batches),
     ("profile", profile::shares),
     ("clients", clients::hits),
+    ("previous", previous::side_by_side),
     ("db", db::whole_system),
+    ("db-stress", db::stress::against_the_recipe),
 ];
 
 /// The value of an environment variable, unless it is unset or empty.
@@ -97,7 +103,8 @@ fn main() {
         println!("## {name}\n");
         let start = Instant::now();
         section(&mut rig, &mut report);
-        let command = if name == "db" { "bench-db".into() } else { format!("bench ONLY={name}") };
+        let command =
+            if name.starts_with("db") { "bench-db".into() } else { format!("bench ONLY={name}") };
         let seconds = start.elapsed().as_secs_f64().ceil();
         report.note(&format!("<sub>`make {command}`, {seconds} s. {setting}.</sub>"));
         let markdown = report.take_section();

@@ -65,11 +65,15 @@ pub struct Run<'a> {
     pub rig: &'a mut Rig,
     /// Counts from 0. Contenders draw the same ids in the same round.
     pub round: u64,
-    cpu_ns: f64,
+    pub cpu_ns: f64,
     inside_ns: f64,
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
+    pub fn new(rig: &'a mut Rig, round: u64) -> Self {
+        Self { rig, round, cpu_ns: 0.0, inside_ns: 0.0 }
+    }
+
     /// Sends `input`, all of whose commands are `command`.
     #[track_caller]
     pub fn time(&mut self, command: &str, input: &Input) -> Replies {
@@ -118,7 +122,7 @@ pub fn race<C>(
     mut turn: impl FnMut(&mut Run, &C),
 ) -> Vec<Cost> {
     let results = alternate(0..rounds(), contenders, |round, contender| {
-        let mut run = Run { rig, round, cpu_ns: 0.0, inside_ns: 0.0 };
+        let mut run = Run::new(rig, round);
         turn(&mut run, contender);
         [run.cpu_ns, run.inside_ns].map(|ns| ns / operations as f64)
     });

@@ -4,11 +4,11 @@ use crate::option;
 use crate::wire::{Input, Pipe, lines};
 use std::collections::HashMap;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 use std::time::Duration;
-use testkit::{Client, Server, wait_until};
+use testkit::{Client, Server, module_path, wait_until};
 
 /// The error rate of every timed filter.
 pub const RATE: f64 = 0.001;
@@ -53,7 +53,12 @@ pub struct Rig {
 
 impl Rig {
     pub fn start(options: &str) -> Self {
-        let server = Server::with(&format!("{} {options}", other_modules()));
+        Self::with_module(module_path(), options)
+    }
+
+    pub fn with_module(module: &Path, options: &str) -> Self {
+        let modules = format!("--loadmodule {} {}", module.display(), other_modules());
+        let server = Server::bare(&format!("{modules} {options}"));
         Self { client: server.client(), pipe: Pipe::open(&server), server, held: HashMap::new() }
     }
 

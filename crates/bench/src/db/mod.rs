@@ -1,6 +1,9 @@
 //! The whole system: an application, Redis and PostgreSQL, sharing one machine.
 
 mod app;
+mod pool;
+mod shop;
+pub mod stress;
 mod table;
 mod traffic;
 

@@ -1,8 +1,8 @@
 //! The application's table in PostgreSQL, behind a pool of connections.
 
+use super::pool::Pool;
 use postgres::{Client, Statement};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Condvar, Mutex};
 use testkit::Postgres;
 
 pub const POOL: usize = 16;
@@ -25,8 +25,7 @@ pub struct Table {
     /// The reads that got this far, and those among them that found no row.
     pub queries: AtomicU64,
     pub empty_queries: AtomicU64,
-    idle: Mutex<Vec<Session>>,
-    returned: Condvar,
+    sessions: Pool<Session>,
 }
 
 impl Table {
@@ -50,14 +49,13 @@ impl Table {
             "UPDATE users SET value = lpad((value::bigint + 1)::text, {VALUE_BYTES}, '0') \
              WHERE id = $1 RETURNING value"
         );
-        let sessions = (0..POOL).map(|_| {
+        let sessions = Pool::new(POOL, || {
             let mut client = server.client();
             let [select, update] =
                 [&select, &update].map(|sql| client.prepare(sql).expect("valid SQL"));
             Session { client, select, update }
         });
-        let (idle, returned) = (Mutex::new(sessions.collect()), Condvar::new());
-        Self { rows, queries: 0.into(), empty_queries: 0.into(), idle, returned }
+        Self { rows, queries: 0.into(), empty_queries: 0.into(), sessions }
     }
 
     pub fn select(&self, id: u64) -> Option<String> {
@@ -76,13 +74,10 @@ impl Table {
     }
 
     fn query(&self, id: u64, statement: fn(&Session) -> &Statement) -> Option<String> {
-        let idle = self.idle.lock().expect("no thread panicked");
-        let idle = self.returned.wait_while(idle, |idle| idle.is_empty());
-        let mut session = idle.expect("no thread panicked").pop().expect("an idle session");
-        let statement = statement(&session).clone();
-        let row = session.client.query_opt(&statement, &[&(id as i64)]);
-        self.idle.lock().expect("no thread panicked").push(session);
-        self.returned.notify_one();
+        let row = self.sessions.with(|session| {
+            let statement = statement(session).clone();
+            session.client.query_opt(&statement, &[&(id as i64)])
+        });
         row.expect("PostgreSQL answers").map(|row| row.get(0))
     }
 }
