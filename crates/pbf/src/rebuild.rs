@@ -55,6 +55,7 @@ pub fn replace(
     source: &mut dyn Source,
 ) -> Result<Status> {
     if ask::is_followed(target) {
+        terminal::warn(format!("{target} is followed: its follower reads the ids and sizes it"));
         return ask::rebuild(link, target);
     }
     let exact = (args.exact || args.no_exact).then_some(args.exact);

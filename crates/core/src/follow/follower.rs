@@ -191,8 +191,7 @@ impl Follower {
     }
 
     fn trim(&mut self, max_bytes: usize, oldest_ms: u64, now_ms: u64) {
-        let answering = self.lanes.iter().filter(|lane| !lane.is_stalled(now_ms));
-        let needed = answering.filter_map(|lane| Some(lane.reader()?.cursor)).min();
+        let needed = self.lanes.iter().filter_map(|lane| lane.needs(&self.log, now_ms)).min();
         self.log.trim(needed.unwrap_or(u64::MAX), max_bytes, oldest_ms);
     }
 
@@ -272,8 +271,12 @@ impl Follower {
         if known.eq(sources.iter().map(|source| source.as_ref().ok())) && self.end.is_none() {
             self.log.marks_checked = self.log.marks_asked;
         } else {
-            self.end.get_or_insert(End::Catalog);
+            self.catalog_changed();
         }
+    }
+
+    pub fn catalog_changed(&mut self) {
+        self.end.get_or_insert(End::Catalog);
     }
 
     /// The health of a table's worst lane, and why that lane needs a rebuild if it does.

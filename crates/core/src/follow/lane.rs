@@ -13,8 +13,11 @@ const SPAN_BYTES: usize = 256 << 10;
 /// A lane with no changes stores its position this often, to spare the replicas and the AOF.
 const IDLE_POSITION_MS: u64 = 1000;
 const RETRY_MS: u64 = 50;
-/// A lane that has waited this long for a reply holds up no other.
+/// A lane that has waited this long for a reply holds up no other's start or job.
 const STALL_MS: u64 = 500;
+/// The log is kept for a silent lane for this long, even if that stops the stream. Otherwise a
+/// hiccup of Redis would start a very large commit over, perhaps again and again.
+const KEEP_FOR_MS: u64 = 10_000;
 const MAX_TICKETS: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -141,6 +144,7 @@ pub(super) struct Lane {
     pub build_epoch: u64,
     pub sweep_epoch: u64,
     sent_at_ms: u64,
+    answered_at_ms: u64,
     is_under_way: bool,
     has_failed: bool,
 }
@@ -160,6 +164,12 @@ impl Lane {
 
     pub fn is_stalled(&self, now_ms: u64) -> bool {
         self.has_failed || (self.is_under_way && now_ms > self.sent_at_ms + STALL_MS)
+    }
+
+    /// The first entry that must be kept for it.
+    pub fn needs(&self, log: &Log, now_ms: u64) -> Option<u64> {
+        let cursor = self.reader()?.cursor;
+        (cursor >= log.first() && now_ms < self.answered_at_ms + KEEP_FOR_MS).then_some(cursor)
     }
 
     /// Whether a mark that is asked for now would renew its lease.
@@ -257,6 +267,9 @@ impl Lane {
 
     pub fn respond(&mut self, response: Response, log: &Log, now_ms: u64) {
         (self.is_under_way, self.has_failed) = (false, response == Response::Failed);
+        if !self.has_failed {
+            self.answered_at_ms = now_ms;
+        }
         match response {
             Response::Claimed(claimed) => {
                 (self.claim, self.step) = (claimed.claim, 0);

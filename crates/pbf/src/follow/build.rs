@@ -9,6 +9,7 @@ use crate::loader::Loader;
 use crate::target::share;
 use crate::terminal::{self, count};
 use cacheguard::Stats;
+use cacheguard::link::Request;
 use cacheguard_core::filter::Wear;
 use cacheguard_core::follow::{Job, Part};
 use std::time::{Duration, Instant};
@@ -30,17 +31,14 @@ pub fn run(term: &Term, mut link: Link) -> Result<()> {
         let (started_at_ms, what) = (term.now_ms(), describe(term, &job));
         let say = |line| process.journal.say(Topic::Build(job.table), line);
         say(format!("building {what}, because {}", job.cause));
-        let mut begun = Vec::new();
-        match build(term, &mut link, &job, &mut builds[job.table], &mut begun) {
+        let built = build(term, &mut link, &job, &mut builds[job.table]);
+        if built.is_err() {
+            abort(term, &mut link);
+        }
+        term.state()?.builds.clear();
+        match built {
             Ok(pace) => say(format!("built {what}: {pace}")),
-            Err(error) => {
-                for (part, id) in begun {
-                    let key = &term.filters.lanes[part.lane].key;
-                    let _ = link.call::<()>(key, redis::cmd("PBF.ABORT").arg(key).arg(id));
-                }
-                drop(term.state()?);
-                say(format!("could not build {what}, and will try again: {error}"));
-            }
+            Err(error) => say(format!("could not build {what}, and will try again: {error}")),
         }
         builds[job.table].backoff.ran(started_at_ms, term.now_ms());
     }
@@ -55,14 +53,17 @@ pub fn describe(term: &Term, job: &Job) -> String {
     }
 }
 
-/// Every build that was begun is in `begun`, after an error too.
-fn build(
-    term: &Term,
-    link: &mut Link,
-    job: &Job,
-    known: &mut Builds,
-    begun: &mut Vec<(Part, u64)>,
-) -> Result<String> {
+/// Frees the memory of the running rebuild.
+pub fn abort(term: &Term, link: &mut Link) {
+    let abort = |(part, id): &(Part, u64)| {
+        let key = &term.filters.lanes[part.lane].key;
+        Request::new(key, redis::cmd("PBF.ABORT").arg(key).arg(id))
+    };
+    let requests: Vec<_> = term.last_state().builds.iter().map(abort).collect();
+    link.call_all(&requests);
+}
+
+fn build(term: &Term, link: &mut Link, job: &Job, known: &mut Builds) -> Result<String> {
     let (source, spec) = (&term.process.source, &term.process.specs[job.table]);
     let shards = term.filters.tables[job.table].shards.max(1);
     let (start, mut size) = (Instant::now(), source.size(job.table)?);
@@ -89,7 +90,7 @@ fn build(
         begin.arg(filter.shard).arg(plan.exact.then_some("EXACT")).arg(("CLAIM", part.claim));
         let id =
             link.call(&filter.key, &begin).map_err(|error| Error::about(&filter.key, error))?;
-        begun.push((part, id));
+        term.last_state().builds.push((part, id));
         lanes[usize::from(part.shard)] = Some((&filter.key[..], id));
     }
 
@@ -104,7 +105,8 @@ fn build(
 
     let mark = term.state()?.follower.next_mark();
     let mut outcome = Ok(pace);
-    for &(part, id) in &*begun {
+    let begun = term.state()?.builds.clone();
+    for (part, id) in begun {
         let key = &term.filters.lanes[part.lane].key;
         let has_passed =
             term.poll(|follower, now_ms| match follower.has_passed(part, mark, now_ms) {

@@ -25,7 +25,7 @@ pub struct Table {
     /// 0 for a single filter.
     pub shards: u16,
     /// Why it cannot be followed.
-    flaw: Option<String>,
+    pub flaw: Option<String>,
 }
 
 /// One filter or shard.

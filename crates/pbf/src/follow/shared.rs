@@ -6,7 +6,7 @@ use super::source::Source;
 use crate::db::config::FilterSpec;
 use crate::error::{Error, Result};
 use crate::interrupt;
-use cacheguard_core::follow::{Backoff, Follower, Limits};
+use cacheguard_core::follow::{Backoff, Follower, Limits, Part};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
@@ -59,6 +59,8 @@ pub struct State {
     pub routes: Vec<usize>,
     /// The last error that each table's filters gave.
     pub errors: Vec<String>,
+    /// The builds that the running rebuild has begun.
+    pub builds: Vec<(Part, u64)>,
 }
 
 impl Process {
@@ -99,6 +101,7 @@ impl Term {
             nodes: vec![String::new()],
             routes: vec![0; filters.lanes.len()],
             errors: vec![String::new(); shards.len()],
+            builds: Vec::new(),
         };
         Arc::new(Self { process, filters, state: Mutex::new(state), changed: Condvar::new() })
     }

@@ -1,14 +1,17 @@
-//! The two threads that talk to the database: one reads its log, and one makes marks.
+//! The threads that talk to the database: one reads its log, and one makes marks.
 
+use super::filters::Filters;
 use super::journal::Topic;
 use super::shared::Term;
 use super::source::{Marker, Session, Stream};
 use crate::error::Result;
+use crate::interrupt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 const PATIENCE: Duration = Duration::from_millis(100);
 const CONFIRM_EVERY: Duration = Duration::from_secs(1);
+const CHECK_EVERY: Duration = Duration::from_secs(1);
 const WAIT_FOR_ROOM: Duration = Duration::from_millis(2);
 
 pub fn run(term: &Arc<Term>) -> Result<()> {
@@ -20,6 +23,9 @@ pub fn run(term: &Arc<Term>) -> Result<()> {
     term.process.note_stream();
     term.process.journal.say(Topic::Database, "reading the database's log".into());
     term.spawn(|term| mark(term, marker));
+    if term.filters.tables.iter().any(|table| table.flaw.is_some()) {
+        term.spawn(|term| wait_for_mending(term));
+    }
     read(term, stream)
 }
 
@@ -52,5 +58,18 @@ fn mark(term: &Term, mut marker: Box<dyn Marker>) -> Result<()> {
         let sources = term.filters.sources(marker.mark(nonce)?);
         term.state()?.follower.marked(&sources);
         term.notify();
+    }
+}
+
+/// Ends the term once a table that was refused can be followed.
+fn wait_for_mending(term: &Term) -> Result<()> {
+    loop {
+        interrupt::sleep(CHECK_EVERY)?;
+        drop(term.state()?);
+        let now = Filters::new(&term.process.specs, term.process.source.check()?).tables;
+        let mut tables = term.filters.tables.iter().zip(now);
+        if tables.any(|(then, now)| then.flaw.is_some() && now.flaw.is_none()) {
+            term.state()?.follower.catalog_changed();
+        }
     }
 }

@@ -32,7 +32,9 @@ pub fn run(process: &Arc<Process>, filters: Filters, link: &Link) -> Result<End>
         (state.follower.end(), state.failure.clone())
     };
     if interrupt::check().is_err() || !process.has_streamed() {
-        release(&term, &mut link.fork(Some(BATCH_TIMEOUT)));
+        let link = &mut link.fork(Some(BATCH_TIMEOUT));
+        release(&term, link);
+        build::abort(&term, link);
     }
     end.ok_or_else(|| failure.unwrap_or(Error::Interrupted))
 }
