@@ -1,5 +1,5 @@
 # The long tests of docs/promises.md.
-.PHONY: sim sim-mutants soak fuzz test-matrix test-valgrind
+.PHONY: sim sim-mutants soak soak-follow fuzz test-matrix test-valgrind
 
 SERVERS ?= redis-7.0 redis-7.2 redis-7.4 redis-8.8 valkey-9.1
 
@@ -30,6 +30,12 @@ sim-mutants:
 soak: module
 	@.ci/install redis postgres
 	cargo test --locked --test soak -- --nocapture
+
+# DATABASE picks one of the tests, such as on_postgres.
+soak-follow: module
+	@.ci/install redis postgres
+	cargo test --locked --package cacheguard-pbf --test tool -- --ignored --nocapture --test-threads 1 \
+		follow::soak::$(DATABASE)
 
 fuzz:
 	@.ci/install g++
