@@ -21,7 +21,7 @@ answers: dict[str, SimpleQueue[list[str]]] = {}
 
 def connect(port: str) -> Any:
     package: Any = redis.asyncio if is_async else redis
-    options = {"protocol": int(protocol), "socket_timeout": 10, "decode_responses": protocol == "3"}
+    options = {"protocol": int(protocol), "socket_timeout": 30, "decode_responses": protocol == "3"}
     if topology == "sentinel":
         return package.Sentinel([("127.0.0.1", int(port))], **options).master_for("mymaster")
     kind = package.RedisCluster if topology == "cluster" else package.Redis

@@ -1,6 +1,7 @@
 //! What every library does on a healthy Redis of any shape. This uses the ids below 50.
 
 use super::app::App;
+use std::time::UNIX_EPOCH;
 use testkit::wait_until;
 
 pub fn all(app: &mut App) {
@@ -12,6 +13,8 @@ pub fn all(app: &mut App) {
     waits(app);
     limits(app);
     failures(app);
+    refreshes(app);
+    churn(app);
 }
 
 /// The lines of a file of vectors.
@@ -140,4 +143,43 @@ fn failures(app: &mut App) {
     let call = app.expect(&format!("get_many 1000 26 {beside}"), &format!("load {beside}"));
     app.answer(call, &format!("rows {beside}=kept"), "later wrong kind of value");
     assert_eq!(app.on(beside, "MGET KEY"), "kept");
+}
+
+/// A refresh is a miss like any other, but if it fails the key still has a value to serve.
+fn refreshes(app: &mut App) {
+    app.configure("stale-ttl 600");
+    // Odd, since some even deadlines mark a value that has no stale period.
+    let stale = (UNIX_EPOCH.elapsed().expect("a clock").as_millis() + 590_000) | 1;
+    for id in [5, 6, 7] {
+        app.load(id, "old");
+        assert_eq!(app.on(id, &format!("PEXPIREAT KEY {stale}")), "1");
+    }
+    app.load(5, "fresh");
+
+    let call = app.expect("get 1000 6", "load 6");
+    app.expect("get 1000 6", "found 6=old");
+    app.answer(call, "fail", "found 6=old");
+
+    // Nothing is known of 8, so it must not pass for "not found".
+    let call = app.expect("get_many 1000 7 8", "load 7 8");
+    app.answer(call, "fail", "error the database is down");
+    app.configure("stale-ttl 0");
+}
+
+/// A waiter is served a row that is invalidated during every load, and so is never cached.
+fn churn(app: &mut App) {
+    let mut token = app.take_lease(9);
+    let hits = app.stat(9, "hit");
+    let waiter = app.driver.begin("get_many 60000 9 999");
+    wait_until("the waiter has been served", || {
+        let refused = format!("GUARD.SET FILTER ITEM KEY {token} hot");
+        for line in ["MULTI", "DEL KEY", &refused, "GUARD.GET FILTER ITEM KEY"] {
+            app.on(9, line);
+        }
+        let replies = app.on(9, "EXEC");
+        token = replies.strip_prefix("1 0 MISS ").unwrap_or_else(|| panic!("{replies}")).into();
+        app.stat(9, "hit") > hits
+    });
+    app.expect_next(waiter, "found 9=hot");
+    app.on(9, &format!("GUARD.FAIL FILTER ITEM KEY {token} RELEASE"));
 }

@@ -15,7 +15,7 @@ fn restrict(server: &Server) -> Client {
     admin.ok("ACL SETUSER admin on nopass ~* &* +@all");
     admin.ok("AUTH admin any");
     let rules = manual::acl_rules("app");
-    admin.ok(&format!("ACL SETUSER default reset {rules} on nopass +guard.mget +replconf"));
+    admin.ok(&format!("ACL SETUSER default reset {rules} on nopass +replconf"));
     admin
 }
 
@@ -36,7 +36,7 @@ fn one_node_in_resp2() {
     faults::outage(apps);
     std::fs::remove_dir(server.dir.path().join("dump.rdb")).expect("the folder is empty");
     server.restart();
-    each(apps, |app| app.read_eventually(&[4, 5], "back"));
+    each(apps, |app| app.read_eventually(&[53, 54], "back"));
 }
 
 #[test]

@@ -46,6 +46,7 @@ func connect(port string) redis.UniversalClient {
 		return nil
 	}
 	options := redis.UniversalOptions{Addrs: []string{"127.0.0.1:" + port}, Protocol: protocol}
+	options.ReadTimeout = 30 * time.Second // The machine may be busy.
 	options.IsClusterMode = topology == "cluster"
 	if topology == "sentinel" {
 		options.MasterName = "mymaster"
