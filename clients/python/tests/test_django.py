@@ -79,13 +79,24 @@ def test_the_filter_learns_before_the_commit_and_the_cache_after_it() -> None:
         with transaction.atomic():
             ada = rows.create(slug=None, name="Ada")
         # Another connection's reader gets past the filter, and sees no row yet.
-        assert users.get_many([1], lambda _: {}) == {}
+        assert Cache(client, "users").get(1, lambda _: None) is None
         assert client.exists("users:1")
     assert by_id(1) == "Ada"
     with transaction.atomic():
         ada.delete()
         assert client.exists("users:1")
     assert by_id(1) is None
+
+
+def test_a_row_that_is_rolled_back_is_not_cached() -> None:
+    ada = rows.create(name="Ada")
+    with transaction.atomic():
+        ada.name = "never committed"
+        ada.save()
+        assert by_id(1) == "never committed"
+        transaction.set_rollback(True)
+    assert by_id(1) == "Ada"
+    assert client.get("users:1") == b'"Ada"'
 
 
 def test_an_insert_that_redis_refuses_is_rolled_back() -> None:
@@ -100,7 +111,7 @@ def test_one_failure_after_the_commit_is_logged_and_spares_the_rest(
 ) -> None:
     with transaction.atomic():
         rows.create(slug="ada", name="Ada")
-        assert slugs.get("ada", lambda _: None) is None
+        assert Cache(client, "slugs").get("ada", lambda _: None) is None
         client.set("users", "not a filter")
     assert "{1} may be served stale" in caplog.text
     assert by_slug("ada") == "Ada"

@@ -25,7 +25,7 @@ from ._steps import (
 
 
 class AsyncCache(Generic[Row]):
-    """`Cache` for `redis.asyncio`, with the same options and methods."""
+    """`Cache` for `redis.asyncio`, with the same options, reads and writes."""
 
     def __init__(
         self,

@@ -116,6 +116,7 @@ class Table(Generic[Row]):
         if not timeout >= 0:
             raise ValueError(f"timeout must be 0 or more seconds, not {timeout!r}")
         self.names, self.codec, self.timeout = names, codec, timeout
+        self.may_store: Callable[[], bool] = lambda: True
 
     def read(self, ids: Iterable[Key], replica: bool, first: Any = None) -> Steps[dict[Key, Row]]:
         """`first` is the reply to a GUARD.GET that the caller has sent for its only id."""
@@ -210,12 +211,7 @@ class Table(Generic[Row]):
             loaded = yield Load([id_at[place] for place in tokens])
             found = {self.names.place(id): row for id, row in loaded.items() if row is not None}
             rows = {place: found[place] for place in tokens if place in found}
-            reports: list[Command] = [
-                ("GUARD.SET", *place, token, self.codec.encode(rows[place]))
-                if place in rows
-                else ("GUARD.NULL", *place, token)
-                for place, token in tokens.items()
-            ]
+            reports = [self._ending(*load, rows.get(load[0])) for load in tokens.items()]
         except GeneratorExit:
             raise
         except BaseException as error:
@@ -229,6 +225,13 @@ class Table(Generic[Row]):
             return {place: self.codec.decode(value) for place, value in values.items()}
         yield from report(reports)
         return rows
+
+    def _ending(self, place: Place, token: bytes, row: Row | None) -> Command:
+        if not self.may_store():
+            return ("GUARD.FAIL", *place, token, "RELEASE")
+        if row is None:
+            return ("GUARD.NULL", *place, token)
+        return ("GUARD.SET", *place, token, self.codec.encode(row))
 
 
 def report(commands: list[Command]) -> Steps[None]:

@@ -89,6 +89,10 @@ class Cache(Generic[Row]):
 
         return get
 
+    def store_only_if(self, condition: Callable[[], bool]) -> None:
+        """From now on, what a load finds is cached only if `condition()` holds right after it."""
+        self._table.may_store = condition
+
     def insert(self, id: Id, commit: Callable[[], Result]) -> Result:
         """Call in place of the commit of an INSERT. If `commit` is never called, roll back."""
         self.announce(id)

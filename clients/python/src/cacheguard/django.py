@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.apps import apps
-from django.db import transaction
+from django.db import connections, transaction
 from django.db.models import Model, signals
 
 from ._changes import Change
@@ -15,6 +15,7 @@ def track(model: type[Model], cache: Cache[Any], field: str = "pk") -> None:
     """Runs the write paths of `cache`, whose ids are `field`, on each `save()` and `delete()`.
 
     Call it once, in `AppConfig.ready()`. Proxies and subclasses of `model` are tracked too.
+    A row that is loaded inside `atomic()` is not cached: it may be old, or be rolled back.
     """
     if field != "pk":
         model._meta.get_field(field)  # A mistyped name fails here, and not on the first save.
@@ -47,9 +48,14 @@ def track(model: type[Model], cache: Cache[Any], field: str = "pk") -> None:
     def deleted(instance: Model, using: str, **_: object) -> None:
         changed(vars(instance).pop(remembered, None), None, using)
 
+    cache.store_only_if(_outside_transactions)
     for sender in apps.get_models():
         if issubclass(sender, table):
             signals.pre_save.connect(remember, sender, weak=False)
             signals.post_save.connect(saved, sender, weak=False)
             signals.pre_delete.connect(remember, sender, weak=False)
             signals.post_delete.connect(deleted, sender, weak=False)
+
+
+def _outside_transactions() -> bool:
+    return not any(sql.in_atomic_block for sql in connections.all(initialized_only=True))
