@@ -1,9 +1,9 @@
-//! Files that the first release wrote on Redis 7.0, in `tests/fixtures/format-1`. Every later
+//! Files that were written on Redis 7.0, in a folder of `tests/fixtures` for each format. Every later
 //! release must open them whole on every server, so they are never written again. A new format
 //! gets a new folder, from the last test here.
 
 use super::helpers::{AOF, AOF_OF_COMMANDS, Steps, restart, start};
-use super::sample::{self, FILTERS, PLACEHOLDERS};
+use super::sample::{self, FILTERS, LATER_FILTERS, PLACEHOLDERS};
 use cacheguard_core::filter::stored::VERSION;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,8 +15,8 @@ fn folder(version: u8) -> PathBuf {
 }
 
 /// The file of this name in every format so far.
-fn fixtures(name: &str) -> impl Iterator<Item = Vec<u8>> {
-    (1..=1).map(move |version| fs::read(folder(version).join(name)).expect(name))
+fn fixtures(name: &str) -> impl Iterator<Item = (u8, Vec<u8>)> {
+    (1..=VERSION).map(move |version| (version, fs::read(folder(version).join(name)).expect(name)))
 }
 
 /// A server that has started from one file.
@@ -43,30 +43,37 @@ fn check_build(client: &mut Client) {
     assert_eq!(client.found("f", 0..40), 0);
 }
 
-fn check_all((_server, mut client): (Server, Client)) {
+fn check_later(version: u8, client: &mut Client) {
+    if version >= 2 {
+        sample::check_later(client);
+    }
+}
+
+fn check_all(version: u8, (_server, mut client): (Server, Client)) {
     sample::check(&mut client);
     sample::check_guard(&mut client);
     check_build(&mut client);
+    check_later(version, &mut client);
     assert_eq!(client.stat("deep", "state"), "suspect");
     assert_eq!(client.stat("shard", "state"), "warming");
 }
 
 #[test]
 fn the_rdb_from_redis_7_0_opens_whole() {
-    for rdb in fixtures("dump.rdb") {
+    for (version, rdb) in fixtures("dump.rdb") {
         assert!(rdb.starts_with(b"REDIS0010"));
-        check_all(open("dump.rdb", &rdb, ""));
+        check_all(version, open("dump.rdb", &rdb, ""));
     }
 }
 
 #[test]
 fn the_aof_of_the_commands_as_they_ran_opens_whole() {
-    fixtures("appended.aof").for_each(|aof| check_all(open_aof(&aof)));
+    fixtures("appended.aof").for_each(|(version, aof)| check_all(version, open_aof(&aof)));
 }
 
 #[test]
 fn the_rewritten_aof_with_its_chunks_opens_whole() {
-    fixtures("rewritten.aof").for_each(|aof| check_all(open_aof(&aof)));
+    fixtures("rewritten.aof").for_each(|(version, aof)| check_all(version, open_aof(&aof)));
 }
 
 fn parse(mut commands: &[u8]) -> impl Iterator<Item = redis::Cmd> {
@@ -82,27 +89,28 @@ fn send_all(client: &mut Client, commands: &[u8]) {
 
 #[test]
 fn the_dump_payloads_restore_whole() {
-    for commands in fixtures("restore.resp") {
+    for (version, commands) in fixtures("restore.resp") {
         let (server, mut client) = start("");
         send_all(&mut client, &commands);
-        check_all((server, client));
+        check_all(version, (server, client));
     }
 }
 
 #[test]
 fn the_chunks_load_whole() {
-    for commands in fixtures("loadchunk.resp") {
+    for (version, commands) in fixtures("loadchunk.resp") {
         let (_server, mut client) = start("");
         send_all(&mut client, &commands);
         sample::check_filters(&mut client);
         sample::check_settings(&mut client);
         check_build(&mut client);
+        check_later(version, &mut client);
     }
 }
 
 #[test]
 fn a_restore_from_old_chunks_is_saved_at_every_step_and_goes_on() {
-    for commands in fixtures("loadchunk.resp") {
+    for (version, commands) in fixtures("loadchunk.resp") {
         let (_server, mut client) = start("");
         for command in parse(&commands) {
             assert_eq!(client.send(&command).text(), "OK");
@@ -110,6 +118,7 @@ fn a_restore_from_old_chunks_is_saved_at_every_step_and_goes_on() {
         }
         sample::check_filters(&mut client);
         sample::check_settings(&mut client);
+        check_later(version, &mut client);
     }
 }
 
@@ -121,6 +130,7 @@ fn write_the_fixtures() {
     let (server, mut client) = start(AOF_OF_COMMANDS);
     let keep = |from: &str, to: &str| fs::copy(server.dir.path().join(from), folder.join(to));
     sample::write(&mut client);
+    sample::write_later(&mut client);
     for key in PLACEHOLDERS {
         client.play(&format!("EXPIREAT {key} {} => 1", sample::EXPIRY));
     }
@@ -132,10 +142,10 @@ fn write_the_fixtures() {
     keep("appendonlydir/appendonly.aof.2.base.aof", "rewritten.aof").unwrap();
 
     let (mut restores, mut chunks) = (redis::pipe(), redis::pipe());
-    for key in FILTERS.iter().chain(&PLACEHOLDERS) {
+    for key in FILTERS.iter().chain(&LATER_FILTERS).chain(&PLACEHOLDERS) {
         restores.add_command(client.restore_command(key));
     }
-    for key in FILTERS {
+    for key in FILTERS.into_iter().chain(LATER_FILTERS) {
         for (cursor, data) in client.chunks(key) {
             chunks.add_command(cmd!("PBF.LOADCHUNK", key, cursor, data));
         }

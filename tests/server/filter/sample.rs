@@ -2,7 +2,8 @@
 //! checked here must stay true of them.
 
 use super::helpers::Steps;
-use testkit::Client;
+use cacheguard_core::follow::{Batch, Reset};
+use testkit::{Client, cmd};
 
 /// The filters of the sample.
 pub const FILTERS: [&str; 5] = ["deep", "building", "shard", "full", "implicit"];
@@ -86,6 +87,64 @@ pub fn check_settings(client: &mut Client) {
     let names = ["null-ttl", "jitter", "load-rate", "item-format", "item-max"];
     assert_eq!(names.map(|name| &settings[name]), ["600", "5", "77", "int", "5000"]);
     client.refused("PBF.BEGIN implicit", "CAPACITY");
+}
+
+/// The filters that need format 2.
+pub const LATER_FILTERS: [&str; 2] = ["exact", "followed"];
+const LATER_SETTINGS: [(&str, &str); 4] =
+    [("stale-ttl", "30"), ("recheck-rate", "5"), ("adaptive-loads", "0"), ("max-lag-ms", "2500")];
+/// Four have a page, and two are too scattered.
+const EXACT_IDS: &str = "7 40000 18446744073709551615 9000000000 5000000000000 6000000000000";
+
+pub fn write_later(client: &mut Client) {
+    client.play(&format!(
+        "PBF.RESERVE exact 1e-9 10 EXACT => OK
+         PBF.MADD exact {EXACT_IDS} 8 guest gone => 1 1 1 1 1 1 1 1 1
+         PBF.DEL exact 8 gone => 2"
+    ));
+    let build: u64 = client.get("PBF.BEGIN exact EXACT");
+    client.load(&format!("exact BUILD {build} BATCH 0"), 0..10);
+
+    let (claim, ..): Claimed = client.get("PBF.FOLLOW followed CLAIM 1");
+    let feed = |client: &mut Client, batch: Batch| {
+        let reply = client.send(&cmd!("GUARD.FEED", "followed", batch.to_bytes())).text();
+        assert!(!reply.starts_with("ERR"), "{reply}");
+    };
+    let mut batch = Batch::new(claim, 1);
+    batch.reset = Some(Reset::new(77, "it is new"));
+    feed(client, batch);
+    let build: u64 =
+        client.get(&format!("PBF.BEGIN followed ERROR 1e-9 CAPACITY 10 CLAIM {claim}"));
+    client.play(&format!(
+        "PBF.LOAD followed BUILD {build} ITEMS 1 => 1 \n PBF.COMMIT followed {build} 1 => OK"
+    ));
+    let mut batch = Batch::new(claim, 2);
+    batch.push(b"2");
+    batch.position = Some("p1".into());
+    feed(client, batch);
+    for (name, value) in LATER_SETTINGS {
+        client.ok(&format!("GUARD.CONFIG followed {name} {value}"));
+    }
+}
+
+/// A claim, the source, the position, and whether a sweep is owed.
+type Claimed = (u64, Option<u64>, Option<String>, bool);
+
+/// On a primary.
+#[track_caller]
+pub fn check_later(client: &mut Client) {
+    client.play(&format!(
+        "PBF.TEST exact ITEMS {EXACT_IDS} guest 8 gone 6 => 1111111000
+         PBF.CARD exact => 7
+         PBF.TEST followed ITEMS 1 2 3 => 110"
+    ));
+    assert_eq!(["exact", "deleted"].map(|field| client.stat("exact", field)), ["1", "1"]);
+    assert_ne!(client.stat("exact", "build"), "nil");
+    assert_eq!(["state", "follower"].map(|it| client.stat("followed", it)), ["suspect", "behind"]);
+    let (_, source, position, owes_sweep): Claimed = client.get("PBF.FOLLOW followed CLAIM 1");
+    assert_eq!((source, position.as_deref(), owes_sweep), (Some(77), Some("p1"), true));
+    let settings = client.map("GUARD.CONFIG followed");
+    LATER_SETTINGS.iter().for_each(|&(name, value)| assert_eq!(settings[name], value));
 }
 
 /// Configs under which a server would have made none of the sample in the same way.
