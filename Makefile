@@ -57,7 +57,7 @@ bench: all
 
 bench-db: module
 	@.ci/install redis postgres
-	ONLY=db,db-stress cargo bench --locked --package bench
+	ONLY=db,db-flood,db-stress cargo bench --locked --package bench
 
 .PHONY: test-monitoring
 test-monitoring: module

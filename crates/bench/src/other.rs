@@ -161,7 +161,11 @@ pub fn replicated(_: &mut Rig, report: &mut Report) {
                 catch_up(run.rig);
                 run.time(&command, &Input::batches(&command, &key, &ids, batch));
             });
-            add_costs(report, &format!("{verb}, 100,000 ids, new, with {name}"), &costs);
+            let name = format!("{verb}, 100,000 ids, new, with {name}");
+            add_costs(report, &name, &costs);
+            if let [ours, theirs] = &costs[..] {
+                report.speed_up(&name, theirs.cpu.over(&ours.cpu), Some(1.0));
+            }
         }
         let ids: Vec<u64> = (0..5_000).collect();
         let readers = &[Reader::Guard, Reader::Lua("get")][..1 + usize::from(has_peer())];

@@ -18,6 +18,8 @@ pub enum Way {
     FilterOnly,
     Recipe,
     Cacheguard,
+    /// The same, on an exact set.
+    Exact,
 }
 
 impl Way {
@@ -31,6 +33,7 @@ impl Way {
             Self::FilterOnly => "Filter only",
             Self::Recipe => "Hand-written recipe",
             Self::Cacheguard => "cacheguard",
+            Self::Exact => "cacheguard, exact set",
         }
     }
 
@@ -68,7 +71,7 @@ impl<'a> App<'a> {
             Way::Unprotected | Way::NullCache => self.cache_aside(id),
             Way::FilterOnly => self.may_exist(id).then(|| self.cache_aside(id))?,
             Way::Recipe => self.recipe(id),
-            Way::Cacheguard => self.guarded(id),
+            Way::Cacheguard | Way::Exact => self.guarded(id),
         }
     }
 

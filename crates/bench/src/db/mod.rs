@@ -40,14 +40,7 @@ struct System {
 }
 
 pub fn whole_system(_: &mut Rig, report: &mut Report) {
-    let postgres = Postgres::with("-c shared_buffers=512MB -c autovacuum=off");
-    let rows = scaled(1_000_000, 200_000);
-    Table::create(&postgres, rows);
-    let system = System { postgres, rows };
-    if !has_peer() {
-        report.note("PEER_MODULE is not set, so the other ways use PBF.EXISTS for their filter.");
-    }
-
+    let system = System::start(report);
     let [flood, hits, cold, stampede, race] = [
         ("Flood", Workload::Flood),
         ("Mostly hits", Workload::MostlyHits),
@@ -57,7 +50,7 @@ pub fn whole_system(_: &mut Rig, report: &mut Report) {
     ]
     .map(|(name, workload)| {
         let mut outcomes = system.compare(workload, &Way::ALL);
-        tabulate(report, name, &outcomes);
+        tabulate(report, name, &Way::ALL, &outcomes);
         let ours = outcomes.pop().expect("cacheguard is the last way");
         (ours, outcomes.pop().expect("the recipe comes before it"))
     });
@@ -83,11 +76,22 @@ pub fn whole_system(_: &mut Rig, report: &mut Report) {
     judge("Memory that a minute of the flood adds", added, "%", Target::Under(15.0));
 }
 
-fn tabulate(report: &mut Report, workload: &str, outcomes: &[Outcome]) {
+pub fn flood_on_an_exact_set(_: &mut Rig, report: &mut Report) {
+    let ways = [Way::Recipe, Way::Cacheguard, Way::Exact];
+    let outcomes = System::start(report).compare(Workload::Flood, &ways);
+    tabulate(report, "Flood", &ways, &outcomes);
+    report.table("The exact set | Measured | Target");
+    let name = "Queries a second, which only rechecks may cause";
+    let verdict =
+        report.judge(name, outcomes[2].queries_per_second.worst(), "", Target::AtMost(2.0));
+    report.row(&format!("{name} | {verdict}"));
+}
+
+fn tabulate(report: &mut Report, workload: &str, ways: &[Way], outcomes: &[Outcome]) {
     report.table(&format!(
         "{workload} | Requests a second | 99th, ms | 99.9th, ms | Queries a second | Stale reads | Redis, MB"
     ));
-    for (way, outcome) in Way::ALL.iter().zip(outcomes) {
+    for (way, outcome) in ways.iter().zip(outcomes) {
         let Outcome { per_second, p99_ms, p999_ms, queries_per_second, stale, megabytes, .. } =
             outcome;
         report.row(&format!(
@@ -100,6 +104,17 @@ fn tabulate(report: &mut Report, workload: &str, outcomes: &[Outcome]) {
 }
 
 impl System {
+    fn start(report: &mut Report) -> Self {
+        let postgres = Postgres::with("-c shared_buffers=512MB -c autovacuum=off");
+        let rows = scaled(1_000_000, 200_000);
+        Table::create(&postgres, rows);
+        if !has_peer() {
+            report
+                .note("PEER_MODULE is not set, so the other ways use PBF.EXISTS for their filter.");
+        }
+        Self { postgres, rows }
+    }
+
     fn compare(&self, workload: Workload, ways: &[Way]) -> Vec<Outcome> {
         let table = Table::open(&self.postgres, self.rows, workload == Workload::Stampede);
         let duration = Duration::from_millis(scaled(1500, 500));
@@ -142,10 +157,11 @@ impl System {
         let mut rig = Rig::for_memory();
         rig.client.ok("FLUSHALL");
         if let Some(family) = way.family() {
-            rig.reserve(family, FILTER, RATE, self.rows);
+            let kind = if way == Way::Exact { "EXACT" } else { "" };
+            rig.client.ok(&format!("{family}.RESERVE {FILTER} {RATE} {} {kind}", self.rows));
             rig.add(family, FILTER, 0..self.rows);
         }
-        if way == Way::Cacheguard {
+        if matches!(way, Way::Cacheguard | Way::Exact) {
             rig.client.ok(&format!("PBF.ENFORCE {FILTER}"));
             // No other way has a limit, and a shed request would not be a served one.
             rig.client.ok(&format!("GUARD.CONFIG {FILTER} load-rate 1000000 max-loads 1000000"));
