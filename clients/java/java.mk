@@ -6,6 +6,7 @@ OLDER_BOOT := 3.5.16
 .PHONY: driver-java lint-java test-java
 
 drivers: driver-java
+bench: $(if $(findstring spring,$(ONLY)),driver-java)
 
 $(JAVA_BUILT): $(shell find clients/java -name target -prune -o -type f ! -name '*.md' -print)
 	@.ci/install java

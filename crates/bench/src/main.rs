@@ -29,6 +29,7 @@ mod profile;
 mod rates;
 mod report;
 mod rig;
+mod spring;
 mod stall;
 mod wire;
 
@@ -41,7 +42,7 @@ type Section = fn(&mut Rig, &mut Report);
 
 /// These run only when they are asked for, since they need many minutes or other programs.
 const ON_REQUEST: &[&str] =
-    &["previous", "db-stress", "rates", "profile", "clients", "db", "db-flood"];
+    &["previous", "db-stress", "rates", "profile", "clients", "spring", "db", "db-flood"];
 
 /// The sections share one server, so that a large filter is filled once. Those that add new ids
 /// come first, and use up the room that the filters were left with.
@@ -68,6 +69,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("profile", profile::shares),
     ("clients", clients::hits),
     ("previous", previous::side_by_side),
+    ("spring", spring::against_redisson),
     ("db", db::whole_system),
     ("db-flood", db::flood_on_an_exact_set),
     ("db-stress", db::stress::against_the_recipe),

@@ -11,6 +11,7 @@ pub mod postgres;
 pub mod sentinel;
 pub mod server;
 pub mod service;
+pub mod spring;
 
 pub use self::mysql::{Flavor, MySql};
 pub use self::postgres::Postgres;
