@@ -92,7 +92,7 @@ pub fn against_fastbloom(_: &mut Rig, report: &mut Report) {
     let ids = scaled(100_000_000, 5_000_000);
     let mut ours = new_filter(Params { rate: RATE, capacity: ids, ..Params::DEFAULT }, 1);
     add(&mut ours, Spelling::Integer, 0..ids);
-    assert!(ours.live.blocks().all(|lines| lines.as_ptr().addr() % CACHE_LINE_BYTES == 0));
+    assert!(ours.live.blocks().all(|lines| lines.as_ptr().addr().is_multiple_of(CACHE_LINE_BYTES)));
     // fastbloom at its best: XXH3 in place of its default SipHash, and hashing ahead of probing.
     let mut theirs = BloomFilter::with_false_pos(RATE).expected_items(ids as usize);
     for items in Spelling::Integer.pieces(0..ids) {

@@ -85,7 +85,7 @@ impl Deferred {
             self.waiting += 1;
         }
         self.writes += 1;
-        if self.writes % WRITES_PER_REGION == 0 && !self.is_over() {
+        if self.writes.is_multiple_of(WRITES_PER_REGION) && !self.is_over() {
             self.use_next_region(lines);
         }
     }

@@ -63,7 +63,7 @@ fn no_items_cost_much_more_than_in_a_bloom_filter_or_break_its_rate() {
     let strangers = random(200_000);
     for (name, items) in [
         ("random", random(COUNT)),
-        ("snowflake", spell((0..COUNT).map(|id| (1_700_000_000_000 + id / 3) << 22 | id % 3))),
+        ("snowflake", spell((0..COUNT).map(|id| ((1_700_000_000_000 + id / 3) << 22) + id % 3))),
         ("one a page", every(1 << 15, COUNT)),
         ("a shard's", every(64, COUNT)),
         ("just too sparse", every(13, COUNT)),
