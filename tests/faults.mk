@@ -32,7 +32,7 @@ soak: module
 	cargo test --locked --test soak -- --nocapture
 
 # DATABASE picks one of the tests, such as on_postgres.
-soak-follow: module
+soak-follow: module mysql-servers
 	@.ci/install redis postgres
 	cargo test --locked --package cacheguard-pbf --test tool -- --ignored --nocapture --test-threads 1 \
 		follow::soak::$(DATABASE)

@@ -118,6 +118,7 @@ pub struct MySql {
     pub port: u16,
     /// More options, which [`MySql::restart`] uses again.
     pub options: String,
+    id: u16,
     child: Option<Child>,
     pub dir: TempDir,
 }
@@ -132,8 +133,8 @@ impl MySql {
     pub fn with(flavor: Flavor, options: &str) -> Self {
         let dir = tempfile::Builder::new().prefix("cacheguard-my").tempdir().expect("a folder");
         copy(&flavor.template(), &dir.path().join("data"));
-        let mut server =
-            Self { flavor, port: free_port(), options: options.into(), child: None, dir };
+        let port = free_port();
+        let mut server = Self { flavor, port, id: port, options: options.into(), child: None, dir };
         server.restart();
         let mut root = server.connect(None).expect("the server accepts us");
         root.query_drop("SET sql_log_bin = 0; CREATE DATABASE shop").expect("a database");
@@ -143,9 +144,9 @@ impl MySql {
     /// Kills the server if it runs, and starts it on the same files and port.
     pub fn restart(&mut self) {
         self.kill();
-        let (dir, port) = (self.dir.path(), self.port);
+        let (dir, port, id) = (self.dir.path(), self.port, self.id);
         let options = format!(
-            "--bind-address=127.0.0.1 --port={port} --server-id={port} --log-bin=binlog \
+            "--bind-address=127.0.0.1 --port={port} --server-id={id} --log-bin=binlog \
              --relay-log=relay --binlog-format=ROW --binlog-row-metadata=FULL --sync-binlog=0 \
              --innodb-flush-log-at-trx-commit=2 {} {} {}",
             self.flavor.quick_options(),
@@ -231,6 +232,24 @@ impl MySql {
         run(&mut self.client(), sql);
     }
 
+    /// Whether one statement succeeds.
+    pub fn try_run(&self, sql: &str) -> bool {
+        self.client().query_drop(sql).is_ok()
+    }
+
+    /// Deletes all of the binlog so far, once nobody reads it.
+    pub fn purge(&self) {
+        let mut client = self.client();
+        run(&mut client, "FLUSH BINARY LOGS");
+        wait_until("the binlog is purged", || {
+            let name = |row: mysql::Row| row.get::<String, _>(0).expect("a name");
+            let files = client.query_map("SHOW BINARY LOGS", name).expect("the binlog's files");
+            let newest = files.last().expect("a file");
+            run(&mut client, &format!("PURGE BINARY LOGS TO '{newest}'"));
+            files.len() == 1
+        });
+    }
+
     /// The first row of a query.
     #[track_caller]
     pub fn one<T: FromRow>(&self, sql: &str) -> T {
@@ -284,6 +303,21 @@ pub fn run(conn: &mut Conn, sql: &str) {
             }
         }
     }
+}
+
+/// Makes the table that [`numbers`] reads.
+pub const DIGITS: &str = "CREATE TABLE digits (n int PRIMARY KEY);
+    INSERT INTO digits VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9)";
+
+/// A query for ten to the power of `digits` numbers, from `first` on.
+pub fn numbers(first: u64, digits: u32) -> String {
+    let terms = (0..digits).map(|place| format!(" + d{place}.n * {}", 10_u64.pow(place)));
+    let tables: Vec<String> = (0..digits).map(|place| format!("digits d{place}")).collect();
+    format!(
+        "SELECT {first}{} AS n FROM {} ORDER BY n",
+        terms.collect::<String>(),
+        tables.join(", ")
+    )
 }
 
 impl Drop for MySql {

@@ -8,6 +8,7 @@ pub mod args;
 pub mod config;
 pub mod item;
 pub mod keys;
+mod mysql;
 mod postgres;
 pub mod size;
 pub mod template;
@@ -24,7 +25,7 @@ use url::Engine;
 pub fn source(config: &Config) -> Result<Arc<dyn Database>> {
     match config.db.engine {
         Engine::Postgres => Ok(Arc::new(postgres::Postgres::new(config))),
-        Engine::MySql => Err(crate::error::Error::new("this pbf cannot read MySQL")),
+        Engine::MySql => Ok(Arc::new(mysql::MySql::new(config))),
     }
 }
 

@@ -9,6 +9,7 @@ mod database;
 mod faults;
 mod follow;
 mod input;
+mod mysql;
 mod overview;
 mod pbf;
 mod postgres;

@@ -6,7 +6,7 @@ use super::traffic::{TABLE, Traffic};
 use crate::pbf::Running;
 use cacheguard::link::Link;
 use std::time::{Duration, Instant};
-use testkit::{Client, Postgres, Sentinel, cmd, wait_until};
+use testkit::{Client, Flavor, MySql, Postgres, Sentinel, cmd, wait_until};
 
 const SHARDS: u16 = 4;
 
@@ -58,6 +58,18 @@ const FAULTS: [Fault; 16] = [
 #[ignore = "slow: make soak-follow"]
 fn on_postgres() {
     run(&mut Postgres::logical());
+}
+
+#[test]
+#[ignore = "slow: make soak-follow"]
+fn on_mysql() {
+    run(&mut MySql::start(Flavor::MySql));
+}
+
+#[test]
+#[ignore = "slow: make soak-follow"]
+fn on_mariadb() {
+    run(&mut MySql::start(Flavor::MariaDb));
 }
 
 struct Soak<'a> {
