@@ -1,6 +1,7 @@
 //! Rows that come, go or change with no word in the log.
 
 use super::shop::{FOLLOW, Shop, builds, stop};
+use testkit::wait_until;
 
 /// Runs statements that bring the row `id` and remove the row 1, while a follower that has built
 /// its filter is watching, or else while it is stopped.
@@ -156,4 +157,18 @@ fn another_template_or_label_is_another_source() {
     shop.sql("ALTER TYPE kind RENAME VALUE 'a' TO 'b'");
     shop.catch_up(&follower, "users");
     assert!(shop.holds("users", "b1"));
+}
+
+#[test]
+fn a_table_that_loses_its_key_is_unpublished_until_it_has_one_again() {
+    let mut shop = Shop::start();
+    let follower = shop.follow_with(shop.command(&format!("{FOLLOW} --item {{id}}")), "users");
+    shop.sql("ALTER TABLE users DROP CONSTRAINT users_pkey");
+    shop.wait_for("SELECT count(*) = 0 FROM pg_publication_tables");
+    shop.sql(CHANGE);
+    wait_until("the filter says why", || shop.stat("users", "advice").contains("replica identity"));
+    assert_eq!(shop.stat("users", "state"), "suspect");
+    shop.sql("ALTER TABLE users ADD PRIMARY KEY (id)");
+    shop.catch_up(&follower, "users");
+    assert!(shop.holds("users", "500"));
 }

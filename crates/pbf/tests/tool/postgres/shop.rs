@@ -159,13 +159,18 @@ pub fn run(command: &mut Command) -> Ended {
     Running::start(command).end()
 }
 
-/// A table with a key of each kind, and a statement that inserts its row.
+/// A table with a column of each kind.
 pub const KINDS: &str = r#"
     CREATE TYPE mood AS ENUM ('So so');
     CREATE DOMAIN code AS char(4);
-    CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+    DO $$ BEGIN
+        CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+        CREATE DOMAIN nick AS varchar(9) COLLATE blind;
+    EXCEPTION WHEN feature_not_supported THEN -- a build without ICU
+        CREATE DOMAIN nick AS citext;
+    END $$;
     CREATE TABLE kinds (small int2, big int8, wide numeric(20), id uuid, note text, code code,
-        email citext, nick varchar(9) COLLATE blind, bytes bytea, mood mood, absent text, empty text,
+        email citext, nick nick, bytes bytea, mood mood, absent text, empty text,
         price numeric(9, 2), at timestamptz, PRIMARY KEY (big, id));
     ALTER TABLE kinds REPLICA IDENTITY FULL"#;
 
