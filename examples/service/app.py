@@ -1,5 +1,9 @@
-"""A users API over PostgreSQL with cacheguard in front. Usage: app.py PORT REDIS_URL DATABASE_URL"""
+"""A users API over PostgreSQL with cacheguard in front, and `pbf follow` beside it.
 
+Usage: app.py PORT REDIS_URL DATABASE_URL
+"""
+
+import contextlib
 import json
 import math
 import sys
@@ -36,32 +40,37 @@ def read(user_id: int) -> Response:
 @app.post("/users")
 def create() -> Response:
     name = posted_name()
-    with database.connection() as sql:  # rolls back on an exception
+    with database.connection() as sql:  # commits on leaving
         [(user_id,)] = sql.execute("INSERT INTO users (name) VALUES (%s) RETURNING id", [name])
-        users.insert(user_id, sql.commit)
+    show_at_once(user_id)
     return Response(encode(user_id, name), 201, mimetype="application/json")
 
 
 @app.put("/users/<int:user_id>")
 def update(user_id: int) -> Response:
     change("UPDATE users SET name = %s WHERE id = %s", posted_name(), user_id)
-    users.invalidate(user_id)
+    show_at_once(user_id)
     return Response(status=204)
 
 
 @app.delete("/users/<int:user_id>")
 def delete(user_id: int) -> Response:
     change("DELETE FROM users WHERE id = %s", user_id)
-    users.retire(user_id)  # The sequence never gives this id again.
+    show_at_once(user_id)
     return Response(status=204)
 
 
-@app.errorhandler(TryLater)
-@app.errorhandler(RedisError)  # Falling back to the database would hand it the whole flood.
+@app.errorhandler(TryLater)  # Falling back to the database would hand it the whole flood.
 @app.errorhandler(psycopg.OperationalError)
 def unavailable(error: Exception) -> Response:
     seconds = math.ceil(error.wait) if isinstance(error, TryLater) else 1
     return Response("try again later\n", 503, {"Retry-After": str(seconds)})
+
+
+def show_at_once(user_id: int) -> None:
+    """Lets a caller read its own write. The follower does the same a moment later in any case."""
+    with contextlib.suppress(RedisError):
+        users.add(user_id)
 
 
 def change(statement: str, *values: str | int) -> None:

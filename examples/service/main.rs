@@ -16,6 +16,8 @@ Serving {ROWS} users from {database}. In other terminals:
 
   curl http://127.0.0.1:{port}/users/1
   curl http://127.0.0.1:{port}/users -d name=Ada
+  psql {database} -c \"INSERT INTO users VALUES (500000, 'Grace')\"
+  curl http://127.0.0.1:{port}/users/500000
   {PBF} stats users --watch -u redis://127.0.0.1:{redis}
   python3 examples/service/flood.py {port}
 

@@ -2,6 +2,7 @@
 
 use std::process::Command;
 use testkit::service::{ROWS, Stack, python};
+use testkit::{Postgres, wait_until};
 
 /// The status, and the body of a success.
 fn http(stack: &Stack, method: &str, path: &str, form: &str) -> String {
@@ -17,6 +18,11 @@ fn http(stack: &Stack, method: &str, path: &str, form: &str) -> String {
 
 fn get(stack: &Stack, id: u32) -> String {
     http(stack, "GET", &format!("/users/{id}"), "")
+}
+
+fn wait_for_filter(stack: &Stack) {
+    let state = || stack.redis.client().map("GUARD.STATS users").remove("state");
+    wait_until("the filter enforces", || state().is_some_and(|state| state == "enforcing"));
 }
 
 fn loads(stack: &Stack) -> u32 {
@@ -44,6 +50,18 @@ fn serves_every_write_and_keeps_a_flood_from_the_database() {
     assert_eq!(get(&stack, id), "404");
     assert_eq!(http(&stack, "DELETE", &path, ""), "404");
 
+    // Nothing tells Redis of these but the follower.
+    assert_eq!(get(&stack, 500_000), "404");
+    let write =
+        "INSERT INTO users VALUES (500000, 'Alan'); UPDATE users SET name = 'Bo' WHERE id = 7";
+    let mut psql = Command::new(Postgres::program("psql"));
+    assert!(psql.args(["-Xq", "-c", write, &stack.postgres.url()]).status().unwrap().success());
+    wait_until("the new row is served", || get(&stack, 500_000).contains("Alan"));
+    wait_until("the changed row is served", || get(&stack, 7).contains("Bo"));
+
+    // So that a follower that is starved of CPU does not let the flood through.
+    stack.redis.client().ok("GUARD.CONFIG users max-lag-ms 60000");
+    wait_for_filter(&stack);
     let before = loads(&stack);
     let flood = python()
         .args(["examples/service/flood.py", &stack.port.to_string()])
@@ -53,12 +71,13 @@ fn serves_every_write_and_keeps_a_flood_from_the_database() {
     // 20 real ids, and room for false positives far beyond their rate.
     assert!(loads(&stack) - before <= 30, "{} loads", loads(&stack) - before);
 
-    // Neither a refused load nor a lost Redis is "not found", and no row is inserted without its add.
+    // Neither a refused load nor a lost Redis is "not found", and writers need no Redis.
     stack.redis.client().ok("CONFIG SET maxmemory 1");
     assert_eq!(get(&stack, 5000), "503");
     stack.redis.kill();
     assert_eq!(get(&stack, 7), "503");
-    assert_eq!(http(&stack, "POST", "/users", "name=Lost"), "503");
-    let lost = stack.postgres.client().query("SELECT FROM users WHERE name = 'Lost'", &[]);
-    assert!(lost.unwrap().is_empty());
+    assert_eq!(http(&stack, "POST", "/users", "name=Kept")[..3], *"201");
+    stack.redis.restart();
+    wait_for_filter(&stack);
+    wait_until("the row is served", || get(&stack, id + 1).contains("Kept"));
 }
