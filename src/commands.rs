@@ -6,7 +6,6 @@ use crate::server::Server;
 use crate::state::with_module;
 use crate::sys::commands::{self, Handler};
 use crate::sys::{Ctx, Event, Held, Holds, Key, Keyspace, Mode, OwnedStr, Str, WrongType};
-use crate::watched::Place;
 use crate::{effects, reply};
 use cacheguard_core::engine::{self, Batch, Call, Effects, FilterKey, Response, State};
 use cacheguard_core::protocol::commands::TABLE;
@@ -17,10 +16,9 @@ use cacheguard_core::protocol::{
 struct Numbered<const INDEX: usize>;
 
 impl<const INDEX: usize> commands::Command for Numbered<INDEX> {
-    #[inline(always)] // Each command gets its own copy, with the other arms gone.
+    #[inline(always)]
     fn run<'c>(ctx: &'c Ctx, keys: &mut Keyspace<'c>, argv: &[Str]) {
-        let running = Running { ctx, command: const { TABLE[INDEX].command }, argv };
-        if let Err(error) = running.execute(keys) {
+        if let Err(error) = (Running::<INDEX> { ctx, argv }).execute(keys) {
             ctx.reply_error(&error);
         }
     }
@@ -63,18 +61,20 @@ impl From<WrongType> for Error {
 
 /// An error from here has changed nothing and sent nothing.
 #[derive(Clone, Copy)]
-struct Running<'a, 'c> {
+struct Running<'a, 'c, const INDEX: usize> {
     ctx: &'c Ctx,
-    command: Command,
     argv: &'a [Str],
 }
 
-impl<'a, 'c> Running<'a, 'c> {
+impl<'c, const INDEX: usize> Running<'_, 'c, INDEX> {
+    /// Each command gets its own copy of the code, with the other arms gone.
+    const COMMAND: Command = TABLE[INDEX].command;
+
     #[inline(always)]
     fn execute(self, keys: &mut Keyspace<'c>) -> Result<(), Error> {
         let (server, args) = (Server::new(self.ctx), &self.argv[1..]);
-        let request = Request::parse(self.command, args)?;
-        let call = Call::new(self.command, args, &server);
+        let request = Request::parse(Self::COMMAND, args)?;
+        let call = Call::new(Self::COMMAND, args, &server);
         match request {
             Request::Filter(request) => self.on_filter(keys, call, request),
             Request::Guard(request) => self.on_filter_and_key(keys, call, request),
@@ -86,10 +86,10 @@ impl<'a, 'c> Running<'a, 'c> {
                     let state = &module.core;
                     engine::put_placeholder(&mut call, state, &key, placeholder, expires_at_ms)
                 })?;
-                reply::send(self.ctx, &reply);
-                effects::replicate(self.ctx, self.command, self.argv, &call.effects.replicated);
+                reply::send(self.ctx, reply);
+                effects::replicate(self.ctx, Self::COMMAND, self.argv, &call.effects.replicated);
                 if let Some(write) = call.effects.write {
-                    effects::write(key, self.command, write);
+                    effects::write(key, Self::COMMAND, write);
                 }
                 Ok(())
             }
@@ -122,14 +122,13 @@ impl<'a, 'c> Running<'a, 'c> {
             #[inline(always)]
             |state, filter| self.respond(engine::filter_command(&mut call, state, filter, request)),
         );
-        let Effects { replicated, filter_changed, chores, .. } = call.effects;
-        effects::replicate(self.ctx, self.command, self.argv, &replicated);
-        let event = filter_changed.then(|| Event::Module(self.command.spec().name));
+        effects::replicate(self.ctx, Self::COMMAND, self.argv, &call.effects.replicated);
+        let event = call.effects.filter_changed.then(|| Event::Module(Self::COMMAND.spec().name));
         match created {
             Some(value) => key.put(value, None, event),
             None => key.close(event),
         }
-        effects::do_chores(keys, name, chores);
+        effects::do_chores(keys, name, call.effects.chores);
         Ok(())
     }
 
@@ -146,9 +145,11 @@ impl<'a, 'c> Running<'a, 'c> {
         let adds =
             matches!(request.action, GuardAction::Add | GuardAction::Fill { value: Some(_), .. });
         if is_read && let Some(held) = &held {
-            with_module(self.ctx, |module| {
-                module.core.node.gate(held.borrow().key.ready()).prefetch(request.item)
-            });
+            with_module(
+                self.ctx,
+                #[inline(always)]
+                |module| module.core.node.gate(held.borrow().key.ready()).prefetch(request.item),
+            );
         }
         let key = keys.open(name, if is_read { Mode::Read } else { Mode::Write });
         let key = key.map_err(|WrongType| match name.as_ref() == filter.as_ref() {
@@ -167,9 +168,9 @@ impl<'a, 'c> Running<'a, 'c> {
         );
         // A key that is open for writing saves a lookup.
         if !is_read && let Some(write) = call.effects.write.take() {
-            effects::replicate(self.ctx, self.command, self.argv, &call.effects.replicated);
+            effects::replicate(self.ctx, Self::COMMAND, self.argv, &call.effects.replicated);
             call.effects.replicated.clear();
-            effects::write(key, self.command, write);
+            effects::write(key, Self::COMMAND, write);
         } else {
             drop(key);
         }
@@ -204,7 +205,7 @@ impl<'a, 'c> Running<'a, 'c> {
                 held.as_ref(),
                 false,
                 #[inline(always)]
-                |state, filter| reply::send(ctx, &batch.read(&mut call, state, filter, &key, pair)),
+                |state, filter| reply::send(ctx, batch.read(&mut call, state, filter, &key, pair)),
             );
             drop::<Key<PlaceholderValue>>(key);
             self.apply(keys, name, call.effects);
@@ -215,26 +216,25 @@ impl<'a, 'c> Running<'a, 'c> {
     /// The effects of a command on a filter and a cache key, neither of which is open.
     #[inline(always)]
     fn apply(self, keys: &mut Keyspace<'c>, name: &Str, effects: Effects<Str>) {
-        let Effects { replicated, write, wake, filter_changed, chores } = effects;
-        effects::replicate(self.ctx, self.command, self.argv, &replicated);
-        if let Some(write) = write
+        effects::replicate(self.ctx, Self::COMMAND, self.argv, &effects.replicated);
+        if let Some(write) = effects.write
             && let Ok(key) = keys.open(name, Mode::Write)
         {
-            effects::write(key, self.command, write);
+            effects::write(key, Self::COMMAND, write);
         }
-        if wake {
+        if effects.wake {
             self.ctx.wake(name);
         }
-        if filter_changed {
-            effects::announce(keys, self.command, &self.argv[1]);
+        if effects.filter_changed {
+            effects::announce(keys, Self::COMMAND, &self.argv[1]);
         }
-        effects::do_chores(keys, &self.argv[1], chores);
+        effects::do_chores(keys, &self.argv[1], effects.chores);
     }
 
     #[inline(always)]
     fn respond(self, response: Result<Response<Str>, Error>) {
         match response {
-            Ok(Response::Reply(reply)) => reply::send(self.ctx, &reply),
+            Ok(Response::Reply(reply)) => reply::send(self.ctx, reply),
             Ok(Response::Lookups(live, items)) => reply::send_lookups(self.ctx, live, items),
             Ok(Response::Wait { timeout_ms }) => {
                 commands::park(self.ctx, &self.argv[3], timeout_ms, Handler::of::<Wake>())
@@ -287,19 +287,13 @@ pub fn with_filter(
     )
 }
 
-/// Opens the key of a watched name, or forgets the name if the key holds no filter.
+/// Opens the key of a watched name, if it still holds a filter.
 pub fn open_watched<'k, 'c>(
-    ctx: &'c Ctx,
     keys: &'k mut Keyspace<'c>,
-    place: &Place,
     name: &'k Str,
     mode: Mode,
 ) -> Option<Key<'k, 'c, FilterValue>> {
-    let key = open_filter(keys, name, mode).ok().filter(|key| key.holds() == Holds::Value);
-    if key.is_none() {
-        with_module(ctx, |module| module.watched.remove(place));
-    }
-    key
+    open_filter(keys, name, mode).ok().filter(|key| key.holds() == Holds::Value)
 }
 
 /// GUARD.LIST.
@@ -307,7 +301,7 @@ fn list<'c>(ctx: &'c Ctx, keys: &mut Keyspace<'c>) {
     let mut places = with_module(ctx, |module| module.watched.in_database(ctx.db()));
     places.retain(|place| {
         let name = OwnedStr::new(&place.1);
-        !ctx.is_importing(&name) && open_watched(ctx, keys, place, &name, Mode::Peek).is_some()
+        !ctx.is_importing(&name) && open_watched(keys, &name, Mode::Peek).is_some()
     });
     ctx.reply_array(places.len());
     places.iter().for_each(|(_, name)| ctx.reply_bytes(name));
@@ -322,7 +316,7 @@ impl commands::Command for Wake {
         let held = open_filter(keys, filter, Mode::Peek).ok().and_then(|key| key.hold());
         let key = keys.open::<PlaceholderValue>(name, Mode::Peek).ok();
         with_filter(ctx, filter, held.as_ref(), false, |state, filter| {
-            reply::send(ctx, &engine::wake(&Server::new(ctx), state, filter, key.as_ref()));
+            reply::send(ctx, engine::wake(&Server::new(ctx), state, filter, key.as_ref()));
         });
     }
 }

@@ -64,16 +64,14 @@ pub fn announce(keys: &mut Keyspace, command: Command, filter: &Str) {
 
 #[inline(always)]
 pub fn do_chores(keys: &mut Keyspace, filter: &Str, chores: Vec<Chore<Str>>) {
-    if !chores.is_empty() {
-        chores.into_iter().for_each(|chore| do_chore(keys, filter, chore));
+    if chores.capacity() == 0 {
+        return std::mem::forget(chores); // Dropping it would cost a call.
     }
+    chores.into_iter().for_each(|chore| do_chore(keys, filter, chore));
 }
 
 fn do_chore(keys: &mut Keyspace, filter: &Str, chore: Chore<Str>) {
     match chore {
-        Chore::Delete(name) => {
-            _ = keys.open::<PlaceholderValue>(name, Mode::Write).map(Key::delete)
-        }
         Chore::Drop { keys: names, only_expiring } => {
             for name in names {
                 if let Ok(key) = keys.open::<PlaceholderValue>(name, Mode::Write)

@@ -85,9 +85,12 @@ fn look_at<'c>(ctx: &'c Ctx, keys: &mut Keyspace<'c>, place: &Place) {
     }
     keys.select(place.0);
     let mode = if may_write { Mode::WriteCold } else { Mode::Peek };
-    let Some(key) = open_watched(ctx, keys, place, &name, mode).filter(|_| may_write) else {
-        return;
+    let Some(key) = open_watched(keys, &name, mode) else {
+        return with_module(ctx, |module| module.watched.remove(place));
     };
+    if !may_write {
+        return;
+    }
     let (server, args) = (Server::new(ctx), std::slice::from_ref(&*name));
     let mut call = Call::new(Command::Abort, args, &server);
     with_filter(ctx, &name, key.hold().as_ref(), true, |state, filter| {

@@ -6,8 +6,8 @@ use cacheguard_core::protocol::Reply;
 use cacheguard_core::protocol::reply::Payload;
 
 #[inline(always)]
-pub fn send(ctx: &Ctx, reply: &Reply) {
-    match *reply {
+pub fn send(ctx: &Ctx, reply: Reply) {
+    match reply {
         Reply::Bool(yes) => ctx.bool_replier()(yes),
         Reply::Integer(number) => ctx.reply_integer(number),
         Reply::Answer(word, payload) => {
@@ -20,14 +20,18 @@ pub fn send(ctx: &Ctx, reply: &Reply) {
                 Payload::Integer(number) => ctx.reply_integer(number),
             }
         }
-        _ => send_at_length(ctx, reply),
+        _ => return send_at_length(ctx, &reply),
     }
+    // These own nothing, but the compiler would call a function to find that out.
+    std::mem::forget(reply);
 }
 
 /// The replies that are not on a hot path, or that nest.
 fn send_at_length(ctx: &Ctx, reply: &Reply) {
     match reply {
-        Reply::Bool(_) | Reply::Integer(_) | Reply::Answer(..) => send(ctx, reply),
+        &Reply::Bool(yes) => send(ctx, Reply::Bool(yes)),
+        &Reply::Integer(number) => send(ctx, Reply::Integer(number)),
+        &Reply::Answer(word, payload) => send(ctx, Reply::Answer(word, payload)),
         Reply::Nil => ctx.reply_nil(),
         Reply::Bytes(bytes) => ctx.reply_bytes(bytes),
         Reply::Blob(bytes) => ctx.reply_bytes(bytes),

@@ -11,7 +11,7 @@ pub const FILTER_IDS: u64 = 5_000_000;
 pub const CACHED: Range<u64> = 0..100_000;
 pub const INVENTED: Range<u64> = FILTER_IDS..2 * FILTER_IDS;
 pub const NULLS: Range<u64> = 100_000..200_000;
-const VALUE_BYTES: usize = 100;
+pub const VALUE_BYTES: usize = 100;
 /// How many loads are in flight at once when misses are timed.
 const WAVE: usize = 5_000;
 /// What the Lua function's caller would draw at random.
@@ -99,7 +99,8 @@ pub fn prepare(rig: &mut Rig) -> String {
     rig.fill(FILTER_IDS, FILTER_IDS);
     let filter = filter_key(OURS, FILTER_IDS);
     rig.client.ok(&format!("PBF.ENFORCE {filter}"));
-    let limits = "load-rate 1000000 max-loads 1000000";
+    // Some misses of a flood are never filled, and must not lapse as failed loads meanwhile.
+    let limits = "load-rate 1000000 max-loads 1000000 lease-ms 600000";
     rig.client.ok(&format!("GUARD.CONFIG {filter} null-ttl 3600 {limits}"));
     if has_peer() {
         let loaded = rig.client.send(&cmd!("FUNCTION", "LOAD", include_str!("guard.lua")));
@@ -145,7 +146,7 @@ pub fn answers(_: &mut Rig, report: &mut Report) {
     }
     report.table(
         "Server CPU, ns a read | cacheguard | Lua | Speed-up | Target | Lua, same reply | No-op \
-         | Floor | Floor's speed-up | Inside the command, ours / theirs",
+         | Floor | Inside the command, ours / theirs",
     );
     let reads = 10_000;
     for (word, range, bare) in
@@ -181,14 +182,14 @@ fn add_row(report: &mut Report, name: &str, costs: &[Cost]) {
     let (ours, inside) = (&costs[0].cpu, figure(costs[0].inside.median()));
     let floors = format!("{} | {}", costs[1].cpu, costs[2].cpu);
     let [lua, words] = &costs[3..] else {
-        return report.row(&format!("{name} | {ours} | | | | | {floors} | | {inside}"));
+        return report.row(&format!("{name} | {ours} | | | | | {floors} | {inside}"));
     };
-    let speed_up = report.speed_up(name, lua.cpu.over(ours), Some(3.0));
+    let (ratio, floor_ratio) = (lua.cpu.over(ours), lua.cpu.over(&costs[2].cpu));
+    let speed_up = report.speed_up_with_floor(name, ratio, floor_ratio, Some(3.0));
     report.row(&format!(
-        "{name} | {ours} | {} | {speed_up} | {} | {floors} | {}x | {inside} / {}",
+        "{name} | {ours} | {} | {speed_up} | {} | {floors} | {inside} / {}",
         lua.cpu,
         words.cpu,
-        figure(lua.cpu.over(&costs[2].cpu)),
         figure(lua.inside.median())
     ));
 }

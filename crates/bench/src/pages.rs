@@ -1,20 +1,26 @@
 //! GUARD.MGET against the same reads as pipelined GUARD.GET.
 
-use crate::guard::{CACHED, FILTER_IDS, INVENTED, Reader, prepare_cache};
+use crate::guard::{INVENTED, Reader, VALUE_BYTES, prepare};
 use crate::meter::race;
 use crate::report::{Report, Target, figure};
-use crate::rig::{OURS, RATE, Rig, draw, filter_key};
+use crate::rig::{RATE, Rig, draw};
 use crate::wire::Input;
 
 const PAGE: usize = 50;
 const READS: usize = 10_000;
 
 pub fn against_single_reads(_: &mut Rig, report: &mut Report) {
-    let rig = &mut Rig::start("");
-    prepare_cache(rig);
     report.table("Server CPU, ns a read | In pages of 50 | Single | Cost | Target | Floor's cost");
-    let filter = filter_key(OURS, FILTER_IDS);
-    for (word, range, most) in [("HIT", CACHED, 0.6), ("BLOCKED", INVENTED, 0.35)] {
+    for keys in [1000, 100_000] {
+        with_cached_keys(keys, report);
+    }
+}
+
+fn with_cached_keys(keys: u64, report: &mut Report) {
+    let rig = &mut Rig::start("");
+    let filter = prepare(rig);
+    Reader::Guard.store(rig, 0..keys, &"v".repeat(VALUE_BYTES));
+    for (word, range, most) in [("HIT", 0..keys, 0.6), ("BLOCKED", INVENTED, 0.35)] {
         let costs =
             race(rig, READS, &["GUARD.MGET", "GUARD.GET", "FLOOR.PAGE"], |run, &command| {
                 let ids = draw(range.clone(), READS, run.round);
@@ -31,7 +37,8 @@ pub fn against_single_reads(_: &mut Rig, report: &mut Report) {
                 replies.expect(&format!("+{word}"), READS, 5.0 * RATE);
             });
         let [page, single, floor] = [0, 1, 2].map(|index| &costs[index].cpu);
-        let name = format!("GUARD.MGET, {}", word.to_lowercase());
+        let name =
+            format!("GUARD.MGET, {}, {} keys cached", word.to_lowercase(), figure(keys as f64));
         let verdict = report.judge(&name, page.over(single), "x", Target::AtMost(most));
         report.row(&format!(
             "{name} | {page} | {single} | {verdict} | {}x",

@@ -346,7 +346,6 @@ impl Server {
         }
         for chore in call.effects.chores {
             match chore {
-                Chore::Delete(name) => _ = self.keys.remove(name.as_ref()),
                 Chore::Drop { keys, only_expiring } => {
                     for name in keys.iter().map(A::as_ref) {
                         if !only_expiring

@@ -80,7 +80,7 @@ impl<'a, A, H: Host> Call<'a, A, H> {
     }
 
     /// Tells of the growth that adds brought. The adds themselves must follow.
-    #[inline]
+    #[inline(always)]
     pub(super) fn publish_growth(&mut self, report: &AddReport) {
         for (target, growth) in [(Target::Live, &report.live), (Target::Build, &report.build)] {
             for &step in &growth.steps {

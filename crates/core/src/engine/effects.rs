@@ -45,9 +45,7 @@ pub enum Write<'a, A> {
 
 /// The effects that few commands have.
 pub enum Chore<'a, A> {
-    /// Deletes one more cache key, if it holds a value or a placeholder.
-    Delete(&'a A),
-    /// The same for each of many keys, or for those that have a TTL.
+    /// Deletes the values and placeholders at these cache keys, or only those that have a TTL.
     Drop { keys: &'a [A], only_expiring: bool },
     /// Frees something that may be large.
     Free(Box<Garbage>),

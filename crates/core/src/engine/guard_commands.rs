@@ -166,7 +166,7 @@ impl<'a, A: AsRef<[u8]>, H: Host> Guarding<'_, 'a, '_, A, H> {
         answer
     }
 
-    #[inline]
+    #[inline(always)]
     fn warn(&mut self) {
         if let Some(why) = self.gate.take_warning(self.call.host) {
             self.log(&format!("is not enforcing. {}", advice(&why)));

@@ -68,11 +68,13 @@ impl Filter {
     }
 
     /// Refuses a batch that holds an item of another shard.
+    #[inline(always)]
     pub fn check_shard<'a>(
         &self,
         mut items: impl Iterator<Item = &'a [u8]>,
     ) -> Result<(), WrongShard> {
-        self.shard.map_or(Ok(()), |shard| items.try_for_each(|item| shard.check(item)))
+        let Some(shard) = self.shard else { return Ok(()) };
+        items.try_for_each(|item| shard.check(item))
     }
 
     pub fn trust(&self) -> Trust {

@@ -38,7 +38,8 @@ impl Node {
     #[inline(always)]
     pub fn gate<'a>(&'a mut self, guarded: Option<&'a mut Guarded>) -> Gate<'a> {
         let (filter, guard) = match guarded {
-            Some(Guarded { filter, guard }) => (Some(filter), &mut **guard.get_or_insert_default()),
+            Some(Guarded { filter, guard: Some(guard) }) => (Some(filter), &mut **guard),
+            Some(Guarded { filter, guard }) => (Some(filter), &mut **guard.insert(Box::default())),
             None => (None, &mut self.unfiltered),
         };
         Gate { filter, guard, shared: &mut self.shared }
@@ -46,9 +47,10 @@ impl Node {
 }
 
 impl Gate<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn check_shard(&self, item: &[u8]) -> Result<(), WrongShard> {
-        self.filter.as_ref().map_or(Ok(()), |filter| filter.check_shard([item].into_iter()))
+        let Some(filter) = &self.filter else { return Ok(()) };
+        filter.check_shard([item].into_iter())
     }
 
     #[inline]
@@ -70,7 +72,7 @@ impl Gate<'_> {
     }
 
     /// Brings the loads in flight up to date, and gives the limits on them.
-    #[inline]
+    #[inline(always)]
     pub(super) fn reap(&mut self, now_ms: u64) -> Limits {
         let limits = Limits {
             lease_ms: self.setting(Setting::LeaseMs),
@@ -89,7 +91,7 @@ impl Gate<'_> {
     }
 
     /// The filter's loads, and the limit that it shares with its table's other shards.
-    #[inline]
+    #[inline(always)]
     pub(super) fn loads_and_table(&mut self) -> (&mut Loads, Option<&mut LoadLimit>) {
         let table = self.guard.table.filter(|_| self.setting(Setting::AdaptiveLoads) == 1);
         (&mut self.guard.loads, table.map(|table| self.shared.tables.entry(table).or_default()))

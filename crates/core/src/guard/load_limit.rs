@@ -5,8 +5,9 @@
 //! goal is an eighth of the lease, or a quarter more than such loads usually take. Rows and nulls
 //! each have their own usual time.
 //!
-//! There is no limit until a late round is followed by another, or by a growing crowd. From then on it moves by the ratio of the
-//! goal to the latency, which is Little's law, and it is lifted once it refuses nothing.
+//! There is no limit until a late round is followed by another, or by a growing crowd. From then on
+//! it moves by the ratio of the goal to the latency, which is Little's law, and it is lifted once
+//! it refuses nothing.
 //!
 //! Slow is not the same as queued, and a usual time that followed the latency would follow a
 //! growing queue too. So it rises only on evidence that we are not the cause:

@@ -113,6 +113,7 @@ impl<'a> Gate<'a> {
     }
 
     /// Why the filter is not enforcing, if the server's log has yet to hear of it.
+    #[inline(always)]
     pub fn take_warning(&mut self, host: &impl Surroundings) -> Option<Advice> {
         let state = self.state(host);
         let is_known = self.guard.warned.is_some_and(|(warned, at_ms)| {
