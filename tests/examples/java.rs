@@ -1,8 +1,10 @@
-//! The Java README's examples in empty projects.
+//! The Java README's examples in empty projects, and the Spring Boot service over HTTP.
 
+use crate::service::request;
 use std::fs;
 use std::process::Command;
-use testkit::{Server, root};
+use testkit::spring::{ROWS, Stack};
+use testkit::{Server, root, wait_until};
 
 /// Builds the README's `nth` example with nothing but its own dependencies, and runs it.
 fn run_example(nth: usize) {
@@ -50,4 +52,44 @@ fn readme_example_with_spring() {
 #[test]
 fn readme_example_with_jedis() {
     run_example(1);
+}
+
+#[test]
+fn service_sees_its_own_writes_at_once_and_those_of_others_through_the_follower() {
+    let mut stack = Stack::start(&root().join("target/release/pbf"));
+    let (port, mut redis) = (stack.port, stack.redis.client());
+    let get = |path: &str| request(port, "GET", path, "");
+    let row = |id: u32, name: &str| format!(r#"{{"id":{id},"name":"{name}"}}"#);
+    assert_eq!(get("/users/7"), format!("200 {}", row(7, "user 7")));
+    let page = format!("200 [{},{}]", row(8, "user 8"), row(7, "user 7"));
+    assert_eq!(get("/users?ids=8,999999999,7"), page);
+
+    let id = ROWS + 1;
+    let path = format!("/users/{id}");
+    assert_eq!(get(&path), "404");
+    assert_eq!(request(port, "POST", "/users", "name=Ada"), format!("201 {}", row(id, "Ada")));
+    assert_eq!(get(&path), format!("200 {}", row(id, "Ada")));
+    assert_eq!(request(port, "PUT", &path, "name=Grace"), "204");
+    assert_eq!(get(&path), format!("200 {}", row(id, "Grace")));
+    assert_eq!(request(port, "DELETE", &path, ""), "204");
+    assert_eq!(get(&path), "404");
+
+    stack.mysql.run("UPDATE users SET name = 'Eve' WHERE id = 7");
+    stack.mysql.run("INSERT INTO users (id, name) VALUES (500000, 'Cy')");
+    wait_until("the follower has added the row", || redis.get("PBF.EXISTS users 500000"));
+    wait_until("the update shows", || get("/users/7") == format!("200 {}", row(7, "Eve")));
+    assert_eq!(get("/users/500000"), format!("200 {}", row(500_000, "Cy")));
+
+    redis.ok("FLUSHALL");
+    let mut invented = 600_000..;
+    wait_until("the filter is back and blocks", || {
+        get(&format!("/users/{}", invented.next().unwrap()));
+        let stats = redis.map("GUARD.STATS users");
+        stats["state"] == "enforcing" && stats["blocked"] != "0"
+    });
+    let blocked = get("/actuator/metrics/cacheguard.answers?tag=answer:blocked");
+    assert!(blocked.starts_with("200 ") && !blocked.contains(r#""value":0.0"#), "{blocked}");
+
+    stack.redis.kill();
+    assert_eq!(get("/users/7"), "503");
 }

@@ -4,9 +4,13 @@ use std::process::Command;
 use testkit::service::{ROWS, Stack, python};
 use testkit::{Postgres, wait_until};
 
-/// The status, and the body of a success.
 fn http(stack: &Stack, method: &str, path: &str, form: &str) -> String {
-    let url = format!("http://127.0.0.1:{}{path}", stack.port);
+    request(stack.port, method, path, form)
+}
+
+/// The status, and the body of a success.
+pub fn request(port: u16, method: &str, path: &str, form: &str) -> String {
+    let url = format!("http://127.0.0.1:{port}{path}");
     let output = Command::new("curl")
         .args(["-sf", "--noproxy", "*", "-m", "30", "-w", "%{http_code}"])
         .args(["-X", method, "-d", form, &url])
