@@ -15,7 +15,7 @@ groups:
           cacheguard:answers:rate5m
             / ignoring (answer) group_left () (sum without (answer) (cacheguard:answers:rate5m) > 0)
 
-      # GUARD.STATS of each listed filter, with the labels `filter` and `field`.
+      # GUARD.STATS of each filter, with the labels `filter` and `field`.
       - record: cacheguard:filter
         expr: |
           sum without (key, filename) (label_replace(label_replace(
@@ -32,6 +32,25 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: A filter has stopped blocking after a restart or failover. Run pbf rebuild.
+
+      - alert: CacheguardFollowerBehind
+        expr: |
+          redis_script_values{key="cacheguard_followers_behind"} > 0
+            and on (job, instance) redis_instance_info{role="master"}
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: A follower is over max-lag-ms behind, so its filter blocks nothing. See its log.
+
+      - alert: CacheguardFollowerAbsent
+        expr: |
+          redis_script_values{key="cacheguard_followers_behind"} > 0
+            and on (job, instance) redis_script_values{key="cacheguard_followers_current"} == 0
+            and on (job, instance) redis_instance_info{role="master"}
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: No followed filter is current, so old rows stay cached. Check that pbf follow runs.
 
       - alert: CacheguardUnfilteredReads
         expr: rate(redis_script_values{key="cacheguard_unfiltered"}[5m]) > 0
@@ -53,6 +72,27 @@ groups:
         annotations:
           summary: Loads keep failing, so misses are shed. Check the database.
 
+      - alert: CacheguardDatabaseFailing
+        expr: redis_script_values{key="cacheguard_filters_failing"} > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: Most of a table's loads fail. Check the database; pbf stats names the filter.
+
+      - alert: CacheguardDatabaseSlow
+        expr: redis_script_values{key="cacheguard_filters_slow"} > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: Loads queue in the database, so some are shed. pbf stats names the filter.
+
+      - alert: CacheguardKeyChurning
+        expr: redis_script_values{key="cacheguard_filters_churning"} > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: A row changes faster than it can be cached. pbf stats names the key.
+
       - alert: CacheguardShedding
         expr: cacheguard:answers:share5m{answer="shed"} > 0.01
         for: 5m
@@ -71,7 +111,7 @@ groups:
 
       - alert: CacheguardFilterNeedsAttention
         expr: |
-          (cacheguard:filter{field=~"has_advice|missing"} > 0)
+          (cacheguard:filter{field="has_advice"} > 0)
             and on (job, instance) redis_instance_info{role="master"}
         for: 30m
         labels: { severity: warning }

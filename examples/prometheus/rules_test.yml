@@ -18,6 +18,8 @@ tests:
       - { series: 'redis_instance_info{instance="b",role="slave"}', values: 1x60 }
       - { series: 'redis_script_values{instance="b",key="cacheguard_filters_suspect"}', values: 1x60 }
       - { series: 'redis_script_values{instance="b",key="cacheguard_filter_has_advice:users"}', values: 1x60 }
+      - { series: 'redis_script_values{instance="b",key="cacheguard_followers_behind"}', values: 1x60 }
+      - { series: 'redis_script_values{instance="b",key="cacheguard_followers_current"}', values: 0x60 }
       - { series: 'redis_script_values{instance="c",key="cacheguard_miss"}', values: 9x60 }
     promql_expr_test:
       - { expr: 'count_over_time(ALERTS[1h])', eval_time: 1h, exp_samples: [] }
@@ -54,3 +56,20 @@ tests:
           - exp_labels: { instance: a, filter: "{users:7}", field: has_advice, severity: warning }
             exp_annotations:
               summary: GUARD.STATS {users:7} says what to run.
+
+  - name: A follower is behind while it keeps up some filters, and absent once it keeps up none
+    interval: 1m
+    input_series:
+      - { series: 'redis_instance_info{instance="a",role="master"}', values: 1x30 }
+      - { series: 'redis_script_values{instance="a",key="cacheguard_followers_behind"}', values: 1x9 2x9 0x10 }
+      - { series: 'redis_script_values{instance="a",key="cacheguard_followers_current"}', values: 1x9 0x9 2x10 }
+    promql_expr_test:
+      - expr: group by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 9m
+        exp_samples: [{ labels: '{alertname="CacheguardFollowerBehind"}', value: 1 }]
+      - expr: group by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 16m
+        exp_samples:
+          - { labels: '{alertname="CacheguardFollowerBehind"}', value: 1 }
+          - { labels: '{alertname="CacheguardFollowerAbsent"}', value: 1 }
+      - { expr: ALERTS, eval_time: 21m, exp_samples: [] }

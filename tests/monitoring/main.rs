@@ -1,13 +1,14 @@
 //! `examples/prometheus` with the real exporter and promtool: `make test-monitoring`.
 
+use cacheguard_core::follow::{Batch, Reset};
 use serde_json::json;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use testkit::guard::*;
-use testkit::{Server, free_port, poll};
+use testkit::{Server, cmd, free_port, poll, wait_until};
 
 const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/prometheus");
 
@@ -20,17 +21,14 @@ struct Exporter {
 }
 
 impl Exporter {
-    /// Runs `REDIS_EXPORTER`, or else Debian's, on the script with the tests' filters in its list.
+    /// Runs `REDIS_EXPORTER`, or else Debian's, on the script.
     fn watch(server: &Server) -> Self {
-        let script = include_str!("../../examples/prometheus/cacheguard.lua");
-        let path = server.dir.path().join("cacheguard.lua");
-        std::fs::write(&path, script.replace("{ 'users' }", "{ 'f', '{gone:1}' }")).unwrap();
         let address = format!("127.0.0.1:{}", free_port());
         let program = std::env::var("REDIS_EXPORTER").unwrap_or("prometheus-redis-exporter".into());
         let child = Command::new(program)
             .args(["--redis.addr", &server.url(), "--web.listen-address", &address])
             .arg("--script")
-            .arg(path)
+            .arg(Path::new(EXAMPLE).join("cacheguard.lua"))
             .stderr(Stdio::null())
             .spawn();
         Self { child: child.expect("the exporter runs"), address }
@@ -78,7 +76,7 @@ fn the_exporter_publishes_every_figure_of_info_and_stats() {
     let mut guard = Guard::enforcing(&server, "");
     guard.cache(1, "row");
     guard.cache_null(2);
-    guard.read_all([1, 1, 2, ABSENT, ABSENT, ABSENT]);
+    guard.read_all([1, 1, 2, ABSENT, ABSENT + 1, ABSENT + 2]);
     let scrape = Exporter::watch(&server).scrape();
 
     let info = guard.run("INFO cacheguard");
@@ -95,12 +93,34 @@ fn the_exporter_publishes_every_figure_of_info_and_stats() {
         ("block_rate", Some(0.375)),
         ("filter_enforcing:f", Some(1.0)),
         ("filter_has_advice:f", Some(0.0)),
-        ("filter_missing:{gone:1}", Some(1.0)),
-        ("filter_hit:{gone:1}", None),
+        ("filter_follower_behind:f", Some(0.0)),
+        ("filters_unpublished", Some(0.0)),
     ];
     for (key, value) in expected {
         assert_eq!(figure(&scrape, key), value, "{key}");
     }
+}
+
+#[test]
+fn the_script_finds_filters_of_any_name_and_database_and_scans_nothing() {
+    let server = Server::start();
+    let mut client = server.client();
+    let mut make = |db: u8, name: &[u8]| {
+        client.ok(&format!("SELECT {db}"));
+        client.send(&cmd!("PBF.RESERVE", name, 0.01, 10));
+        assert_eq!(client.send(&cmd!("PBF.ENFORCE", name)).text(), "OK");
+    };
+    make(0, b"{users:7}");
+    make(0, b"a\xff\n%@3");
+    make(3, b"a");
+    (0..500).for_each(|tenant| make(9, format!("tenant{tenant}").as_bytes()));
+    let scrape = Exporter::watch(&server).scrape();
+    for name in ["{users:7}", "a%FF%0A%25%403", "a@3", "tenant0@9"] {
+        assert_eq!(figure(&scrape, &format!("filter_enforcing:{name}")), Some(1.0), "{name}");
+    }
+    assert_eq!(figure(&scrape, "filters_unpublished"), Some(3.0));
+    let ran = client.run("INFO commandstats");
+    assert!(!ran.contains("cmdstat_scan") && !ran.contains("cmdstat_keys"), "{ran}");
 }
 
 #[test]
@@ -116,15 +136,54 @@ fn the_script_runs_on_a_replica_and_on_a_full_or_paused_server() {
 }
 
 #[test]
-fn a_cluster_node_publishes_its_own_filters_and_skips_the_others() {
+fn a_cluster_node_publishes_its_own_filters() {
     let server = Server::with("--cluster-enabled yes --cluster-require-full-coverage no");
     let mut guard = Guard::on(&server);
     let slot = guard.run("CLUSTER KEYSLOT f");
     guard.ok(&format!("CLUSTER ADDSLOTS {slot}"));
-    testkit::wait_until("the slot is served", || guard.run("PBF.ADD f 1") == "1");
+    wait_until("the slot is served", || guard.run("PBF.ADD f 1") == "1");
+    guard.ok("PBF.ENFORCE f FORCE");
     let scrape = Exporter::watch(&server).scrape();
     assert_eq!(figure(&scrape, "filter_items:f"), Some(1.0));
-    assert_eq!(figure(&scrape, "filter_missing:{gone:1}"), None);
+}
+
+/// A follower sends one batch, and is never heard of again.
+fn abandon_a_filter(guard: &mut Guard) {
+    let (claim, ..): (u64, Option<u64>, Option<String>, bool) =
+        guard.get("PBF.FOLLOW left CLAIM 1");
+    let mut batch = Batch::new(claim, 1);
+    batch.reset = Some(Reset::new(1, "it is new"));
+    guard.send(&cmd!("GUARD.FEED", "left", batch.to_bytes()));
+    assert_eq!(guard.total("followers_behind"), 1);
+}
+
+fn churn(guard: &mut Guard) {
+    wait_until("a key churns", || {
+        if let ("MISS", token) = split(&guard.run("GUARD.GET busy hot busy:hot")) {
+            guard.run("DEL busy:hot");
+            guard.run(&format!("GUARD.SET busy hot busy:hot {token} row"));
+        }
+        guard.total("filters_churning") > 0
+    });
+}
+
+/// Starts loads twice as fast as it ends them, until a good many are shed.
+fn queue_up(guard: &mut Guard) {
+    let (mut fills, mut id, mut shed) = (VecDeque::new(), 0, 0);
+    wait_until("the database counts as slow", || {
+        for _ in 0..2 {
+            id += 1;
+            let names = format!("busy {id} busy:{id}");
+            match split(&guard.run(&format!("GUARD.GET {names}"))) {
+                ("MISS", token) => fills.push_back(format!("GUARD.SET {names} {token} row")),
+                _ => shed += 1,
+            }
+        }
+        if let Some(fill) = fills.pop_front() {
+            guard.run(&fill);
+        }
+        shed > id / 10 && guard.total("filters_slow") > 0
+    });
 }
 
 /// Feeds the rules an hour in which a real server goes on as it did between two real scrapes, so
@@ -142,6 +201,11 @@ fn every_alert_fires_on_the_figures_of_a_server_in_trouble() {
     }
     guard.read_all(900..1000);
     guard.run("GUARD.GET typo 1 other");
+    abandon_a_filter(&mut guard);
+    guard.ok("PBF.RESERVE busy 0.01 1000");
+    guard.ok("GUARD.CONFIG busy lease-ms 2000");
+    churn(&mut guard);
+    queue_up(&mut guard);
 
     let series = exporter.scrape().into_iter().map(|(series, value)| {
         let step = (value - before.get(&series).unwrap_or(&value)).max(0.0);
@@ -172,6 +236,8 @@ fn every_alert_fires_on_the_figures_of_a_server_in_trouble() {
 fn the_script_needs_only_the_rights_that_the_manual_names() {
     let server = Server::start();
     let mut guard = Guard::enforcing(&server, "");
-    guard.ok("ACL SETUSER default reset on nopass +eval +info +guard.stats %R~f");
+    guard.ok(
+        "ACL SETUSER default reset on nopass +eval +info +select +guard.list +guard.stats %R~f",
+    );
     assert_eq!(figure(&Exporter::watch(&server).scrape(), "filter_items:f"), Some(1000.0));
 }

@@ -7,8 +7,11 @@ use redis::Value;
 use std::time::Duration;
 use testkit::{Cluster, Sentinel, Server, cmd, wait_until};
 
+/// A link that can be cancelled has no timeout on its sockets, so the exit of another test's child
+/// does not interrupt a read, and no command is sent twice.
 fn open(url: &str) -> Result<Link, Error> {
-    Client::open(url, Options { timeout: Duration::from_secs(60), ..Options::default() })?.link()
+    let (timeout, cancel) = (Duration::from_secs(60), Some(Default::default()));
+    Client::open(url, Options { timeout, cancel, ..Options::default() })?.link()
 }
 
 #[test]
@@ -52,10 +55,16 @@ fn a_pipeline_reaches_every_node_and_outlives_the_one_that_it_was_given() {
     let mut fresh = open(&cluster.url(0)).unwrap();
     let names = keys.filters().iter().map(|key| str::from_utf8(key).unwrap());
     let on_first: Vec<bool> = names.map(|key| cluster.owner(key) == 0).collect();
+    let set_timeout = |cluster: &Cluster, ms: u32| {
+        let set = format!("CONFIG SET cluster-node-timeout {ms}");
+        cluster.nodes[1..].iter().for_each(|node| node.client().ok(&set));
+    };
+    set_timeout(&cluster, 600_000);
     cluster.nodes[0].kill();
     link.patience = Duration::ZERO;
     let failed: Vec<bool> = link.call_all(&count).iter().map(Result::is_err).collect();
     assert_eq!(failed, on_first);
+    set_timeout(&cluster, 3000);
     assert!(fresh.call_all(&count).iter().all(Result::is_ok));
 }
 
