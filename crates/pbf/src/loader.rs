@@ -121,8 +121,8 @@ impl<'a> Loader<'a> {
         self.sample
     }
 
-    #[inline]
-    fn route(&mut self, id: &[u8]) -> Result<()> {
+    #[inline(always)]
+    fn route(&mut self, id: &[u8], has_line_feed: bool) -> Result<()> {
         let index = match self.lanes.len() {
             1 => 0,
             shards => Shard::of(id, shards as u16).into(),
@@ -132,7 +132,7 @@ impl<'a> Loader<'a> {
             return Ok(());
         }
         lane.rule.check(id).map_err(|flaw| Error::Rule(flaw.to_string()))?;
-        lane.push(id);
+        lane.push(id, has_line_feed);
         self.send_if_full(index)
     }
 
@@ -140,7 +140,7 @@ impl<'a> Loader<'a> {
         self.sent_weight / GROWTH_DIVISOR < BATCH_WEIGHT
     }
 
-    #[inline]
+    #[inline(always)]
     fn send_if_full(&mut self, index: usize) -> Result<()> {
         let full = (self.sent_weight / GROWTH_DIVISOR).max(FIRST_WEIGHT).min(self.batch_weight);
         if self.lanes[index].weight < full {
@@ -200,13 +200,16 @@ impl<'a> Loader<'a> {
 impl Sink for Loader<'_> {
     #[inline]
     fn push(&mut self, id: &[u8]) -> Result<()> {
-        self.route(id)?;
-        self.sample.offer(id);
-        Ok(())
+        self.route(id, has_line_feed(id)).map(|()| self.sample.offer(id))
+    }
+
+    #[inline(always)]
+    fn push_line(&mut self, id: &[u8]) -> Result<()> {
+        self.route(id, false).map(|()| self.sample.offer(id))
     }
 
     fn push_also(&mut self, id: &[u8]) -> Result<()> {
-        match self.route(id) {
+        match self.route(id, has_line_feed(id)) {
             Err(Error::Rule(_)) => Ok(()),
             pushed => pushed.map(|()| self.second_spellings += 1),
         }
@@ -237,10 +240,10 @@ impl Sink for Loader<'_> {
 }
 
 impl Lane<'_> {
-    #[inline]
-    fn push(&mut self, id: &[u8]) {
+    #[inline(always)]
+    fn push(&mut self, id: &[u8], has_line_feed: bool) {
         // LINES splits at each LF, skips empty lines and strips a CR before the LF.
-        if matches!(id.last(), None | Some(b'\r')) || has_line_feed(id) {
+        if matches!(id.last(), None | Some(b'\r')) || has_line_feed {
             self.items.push(id.into());
             self.weight += id.len() + ITEM_WEIGHT;
         } else {

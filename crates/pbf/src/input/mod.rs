@@ -28,6 +28,11 @@ pub trait Sink {
     /// Takes one id, of any bytes.
     fn push(&mut self, id: &[u8]) -> Result<()>;
 
+    /// The same for an id that is known to have no line feed.
+    fn push_line(&mut self, id: &[u8]) -> Result<()> {
+        self.push(id)
+    }
+
     /// Takes another reading of an id, which is not counted and may break the format rule.
     fn push_also(&mut self, id: &[u8]) -> Result<()>;
 
@@ -180,12 +185,12 @@ impl Parser<'_> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn push_trimmed(id: &[u8], padded: &[u8], sink: &mut impl Sink) -> Result<()> {
     if padded.len() > id.len() && !id.iter().all(u8::is_ascii_digit) {
         sink.push_padded(padded)?;
     }
-    sink.push(id)
+    sink.push_line(id)
 }
 
 /// An error that names the line, what is on it, and the cause.

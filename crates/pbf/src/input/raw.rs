@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 pub fn push(text: &[u8], sink: &mut impl Sink) -> Result<()> {
     let trimmed = screen::trim(text);
     if trimmed.len() == text.len() && memchr::memchr(b'\\', text).is_none() {
-        return sink.push(text);
+        return sink.push_line(text);
     }
     let unended = text.strip_suffix(b"\r").unwrap_or(text);
     let mut readings: Vec<Vec<u8>> = Vec::new();
