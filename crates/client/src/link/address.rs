@@ -55,7 +55,7 @@ pub(super) struct Address {
 
 /// What a URL names.
 pub(super) enum Place {
-    Node(Address),
+    Node(Box<Address>),
     /// Each address has the servers' login and database.
     Sentinels {
         name: String,
@@ -66,7 +66,7 @@ pub(super) enum Place {
 impl Place {
     pub fn parse(url: &str, options: &Options) -> Result<Self> {
         let Some((scheme @ ("redis" | "rediss"), rest)) = url.split_once("+sentinel://") else {
-            return Address::parse(url, options).map(Self::Node);
+            return Address::parse(url, options).map(Box::new).map(Self::Node);
         };
         let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
         let (login, hosts) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));

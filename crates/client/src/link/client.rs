@@ -18,7 +18,7 @@ impl Client {
     /// For TLS, write `rediss` in place of `redis`.
     pub fn open(url: &str, options: Options) -> Result<Self> {
         Ok(match Place::parse(url, &options)? {
-            Place::Node(first) => Self { first, watch: None },
+            Place::Node(first) => Self { first: *first, watch: None },
             Place::Sentinels { name, sentinels } => Self {
                 first: sentinels[0].clone(),
                 watch: Some(Watch::start(&name, sentinels, options.sentinel_password)),
