@@ -45,6 +45,7 @@ pub enum Action {
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("database").args(["db", "config"]).conflicts_with("Format"))]
+#[command(group = clap::ArgGroup::new("source").args(["db", "config", "command"]))]
 pub struct Rebuild {
     #[command(flatten)]
     pub tables: Tables,
@@ -70,7 +71,7 @@ pub struct Rebuild {
     #[arg(long)]
     pub no_enforce: bool,
     /// Stay running, and rebuild whenever the filter is suspect, lost, caught out or worn
-    #[arg(long, conflicts_with = "no_enforce")]
+    #[arg(long, conflicts_with = "no_enforce", requires = "source")]
     pub watch: bool,
     /// Refuse if there are this much fewer ids than the filter holds
     #[arg(long, value_name = "PERCENT", default_value = "50", value_parser = percent)]

@@ -227,11 +227,16 @@ fn shards_that_writers_created_are_adopted() {
 #[test]
 fn wrong_arguments_exit_with_2() {
     let (server, mut client) = server_with_users();
-    for words in
-        ["", "--error 5 -- cat", "--grace=-1 -- cat", "--shards 0 -- cat", "--capacity 0 -- cat"]
-    {
+    for words in [
+        "--watch",
+        "--error 5 -- cat",
+        "--grace=-1 -- cat",
+        "--shards 0 -- cat",
+        "--capacity 0 -- cat",
+    ] {
         pbf(&server, &format!("rebuild users {words}")).is(2, &["error:"]);
     }
+    pbf(&server, "rebuild users").is(2, &["give --db and --table, or -- COMMAND"]);
     assert_wholly_old(&mut client);
 }
 
