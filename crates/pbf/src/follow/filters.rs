@@ -76,13 +76,7 @@ impl Filters {
             return Err(Error::new(flaw));
         }
         // No claim is 0, so the module refuses what gets past the ACL and the cluster's slots.
-        let probe = |lane: &Filter| {
-            let affixes = lane.cache_keys.iter().flat_map(Keys::affixes);
-            let keys: Vec<_> =
-                affixes.map(|(before, after)| [before, &b"0"[..], after].concat()).collect();
-            lane.drop_swept(0, &keys)
-        };
-        for (lane, reply) in self.lanes.iter().zip(self.call_each(link, probe)) {
+        for (lane, reply) in self.lanes.iter().zip(self.call_each(link, |lane| lane.probe(0))) {
             match reply {
                 Err(error) if error.code() == Some("CROSSSLOT") => {
                     let name = &self.tables[lane.table].name;
@@ -135,6 +129,13 @@ impl Filter {
         let mut cmd = follow(&self.key, "CLAIM");
         cmd.arg(follower).arg(self.shard);
         cmd
+    }
+
+    /// Drops cache keys that do not exist. A cluster refuses that while their slot is on its way.
+    pub fn probe(&self, claim: u64) -> Cmd {
+        let affixes = self.cache_keys.iter().flat_map(Keys::affixes);
+        let keys = affixes.map(|(before, after)| [before, &b"\0probe"[..], after].concat());
+        self.drop_swept(claim, &keys.collect::<Vec<_>>())
     }
 
     pub fn drop_swept(&self, claim: u64, keys: &[Vec<u8>]) -> Cmd {

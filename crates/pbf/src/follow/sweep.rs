@@ -8,7 +8,7 @@ use crate::db::keys::Keys;
 use crate::error::{Error, Result};
 use crate::link::Link;
 use cacheguard_core::follow::{Job, Part};
-use redis::Value;
+use redis::Cmd;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -40,12 +40,13 @@ pub fn run(term: &Term, mut link: Link) -> Result<()> {
     }
 }
 
-/// One pass over each node that holds a part.
+/// One pass over each node that holds a part. A probe before and after it shows that none of the
+/// part's keys were on another node.
 fn sweep(term: &Term, link: &mut Link, job: &Job) -> Result<()> {
     let mut nodes: BTreeMap<String, Vec<(Part, &Filter)>> = BTreeMap::new();
     for &part in &job.parts {
         let filter = &term.filters.lanes[part.lane];
-        drop_keys(link, part, filter, &[])?;
+        send(link, filter, &filter.probe(part.claim))?;
         nodes.entry(link.node_of(&filter.key)).or_default().push((part, filter));
     }
     for (node, parts) in nodes {
@@ -66,25 +67,24 @@ fn sweep(term: &Term, link: &mut Link, job: &Job) -> Result<()> {
                 };
                 let keys: Vec<_> = found.extract_if(.., fits).collect();
                 if !keys.is_empty() {
-                    drop_keys(link, part, filter, &keys)?;
+                    send(link, filter, &filter.drop_swept(part.claim, &keys))?;
                 }
             }
             if cursor == 0 {
                 break;
             }
         }
-        let mut state = term.state()?;
-        parts.into_iter().for_each(|(part, _)| state.follower.swept(part));
+        for (part, filter) in parts {
+            send(link, filter, &filter.probe(part.claim))?;
+            term.state()?.follower.swept(part);
+        }
         term.notify();
     }
     Ok(())
 }
 
-fn drop_keys(link: &mut Link, part: Part, filter: &Filter, keys: &[Vec<u8>]) -> Result<()> {
-    let feed = filter.drop_swept(part.claim, keys);
-    link.call::<Value>(&filter.key, &feed)
-        .map(drop)
-        .map_err(|error| Error::about(&filter.key, error))
+fn send(link: &mut Link, filter: &Filter, cmd: &Cmd) -> Result<()> {
+    link.call(&filter.key, cmd).map_err(|error| Error::about(&filter.key, error))
 }
 
 /// For the start that all the parts' cache keys share.
