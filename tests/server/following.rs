@@ -98,6 +98,10 @@ fn a_filter_blocks_only_while_its_lease_holds() {
 
     // Neither batches alone, nor an old ticket, nor one from the future bring it back.
     let old = follower.ticket;
+    wait_until("that ticket is old", || {
+        follower.feed("", |_| {});
+        follower.ticket >= old + 50
+    });
     for ticket in [None, Some(old), Some(old + 1_000_000)] {
         follower.feed("3", |batch| batch.ticket = ticket);
         assert_eq!(standing(client), "suspect behind");
@@ -149,12 +153,16 @@ fn a_batch_is_taken_whole_and_in_its_turn_or_not_at_all() {
 fn a_follower_that_was_replaced_can_do_nothing() {
     let server = Server::start();
     let (mut first, client) = (Follower::at_work(&server), &mut server.client());
-    wait_until("another is refused", || {
-        first.feed("", |_| {});
-        let status = client.run("PBF.FOLLOW f STATUS");
-        assert!(status.starts_with("1 ") || status.starts_with("nil "), "{status}");
-        client.run("PBF.FOLLOW f END").starts_with("ERR a follower is at work")
-    });
+    let beat = Batch::new(first.claim, first.step + 1).to_bytes();
+    client.ok("MULTI");
+    client.send(&cmd!("GUARD.FEED", "f", beat));
+    ["STATUS", "CLAIM 2", "END"]
+        .iter()
+        .for_each(|verb| _ = client.run(&format!("PBF.FOLLOW f {verb}")));
+    let replies = client.run("EXEC");
+    assert_eq!(replies.split(' ').nth(3), Some("1"), "{replies}");
+    assert_eq!(replies.matches("ERR a follower is at work").count(), 2, "{replies}");
+    first.step += 1;
     wait_until("it has been silent", || {
         !client.run("PBF.FOLLOW f CLAIM 2").starts_with("ERR a follower is at work")
     });

@@ -96,6 +96,7 @@ fn every_change_reaches_the_filter_and_the_cache() {
     assert_eq!(rig.keys(), "orders:7 page:7:json users:007 users:5 users:8 users:count");
     rig.expect_blocked(1);
 
+    wait_until("it has said so", || follower.stderr().contains("users is current"));
     follower.signal("TERM");
     let ended = follower.end().is(
         0,
@@ -236,4 +237,23 @@ fn the_manuals_acl_is_enough_and_a_missing_right_is_named_at_the_start() {
     rig.catch_up();
     assert_eq!(rig.keys(), "");
     rig.expect_blocked(2001);
+}
+
+#[test]
+#[ignore = "slow: make test-large"]
+fn a_large_commit_that_redis_is_slow_to_take_fits_in_100_mb() {
+    let mut rig = Rig::new();
+    let follower = rig.follow("");
+    rig.sql("INSERT INTO users SELECT generate_series(2001, 4000000)");
+    rig.redis.ok("CLIENT PAUSE 8000 WRITE");
+    for id in (500_000..=4_000_000).step_by(500_000) {
+        wait_until("it has got there", || held(&mut rig.redis, "users", id..=id) == 1);
+    }
+    rig.catch_up();
+    assert_eq!(rig.stat("items"), "4000000");
+    let status = std::fs::read_to_string(format!("/proc/{}/status", follower.pid())).unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    let peak_kb: u64 = peak.trim_end_matches("kB").trim().parse().unwrap();
+    println!("peak: {peak_kb} kB");
+    assert!(peak_kb < 100_000, "{peak_kb} kB");
 }

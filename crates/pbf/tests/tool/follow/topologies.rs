@@ -3,12 +3,15 @@
 use super::traffic::{TABLE, Traffic};
 use crate::pbf::{Running, command, signal};
 use cacheguard::Stats;
+use cacheguard_core::filter::Wear;
 use std::time::Instant;
 use testkit::{Cluster, Postgres, Sentinel, cmd, wait_until};
 
-/// Counts builds, which no fault that keeps the filter may cause.
+/// Counts the builds that were not for wear. No fault that keeps the filter may cause one.
 fn builds(follower: &Running) -> usize {
-    follower.stderr().matches("pbf: building").count()
+    let is_for_wear = |line: &&str| Wear::ALL.iter().any(|wear| line.ends_with(wear.cause()));
+    let log = follower.stderr();
+    log.lines().filter(|line| line.starts_with("pbf: building") && !is_for_wear(line)).count()
 }
 
 #[test]
@@ -24,12 +27,14 @@ fn shards_heal_after_slot_moves_and_failovers() {
     let shard = |index: usize| format!("{{{TABLE}:{index}}}");
     traffic.during(|| {
         traffic.wait_until_healed(link);
+        let first_builds = builds(&follower);
         traffic.wait_for_writes();
 
         // Every batch with a key that the node lacks is refused while the slot is on its way.
         let (moving, start) = (cluster.begin_move(&shard(0)), Instant::now());
-        let mut stats =
-            |key: String| link.call::<Stats>(key.as_bytes(), &cmd!("GUARD.STATS", key)).unwrap();
+        let mut stats = |key: String| {
+            link.call::<Stats>(key.as_bytes(), &cmd!("GUARD.STATS", key)).unwrap_or_default()
+        };
         wait_until("the moving shard is behind", || {
             stats(shard(0)).text("state") == Some("suspect")
         });
@@ -56,8 +61,26 @@ fn shards_heal_after_slot_moves_and_failovers() {
         cluster.kill_primary(&key);
         traffic.wait_until_healed(link);
         traffic.read_many(link);
+        assert_eq!(builds(&follower), first_builds, "{}", follower.stderr());
     });
-    assert_eq!(builds(&follower), 1, "{}", follower.stderr());
+}
+
+#[test]
+fn a_sweep_waits_until_all_of_a_slot_is_on_one_node() {
+    let (postgres, cluster) = (Postgres::logical(), Cluster::start());
+    postgres.run("CREATE TABLE users (id int PRIMARY KEY); INSERT INTO users VALUES (7)");
+    let words = format!("follow {{users}} --db {} --table users", postgres.url());
+    let (follower, redis) =
+        (Running::start(&mut command(&cluster.url(0), &words)), &mut cluster.client());
+    wait_until("it is current", || follower.stderr().contains("is current"));
+    cmd!("SET", "{users}:7", "row", "EX", 1000).exec(redis).unwrap();
+
+    // The old node still owns the slot, and has none of its keys.
+    let moving = cluster.begin_move("{users}");
+    moving.move_keys();
+    wait_until("the sweep is put off", || follower.stderr().contains("could not sweep"));
+    moving.finish();
+    wait_until("it is done", || !cmd!("EXISTS", "{users}:7").query::<bool>(redis).unwrap());
 }
 
 #[test]
@@ -67,6 +90,7 @@ fn a_filter_heals_after_sentinel_failovers_that_lose_writes() {
     let (follower, link) = (traffic.start_follower(), &mut traffic.link());
     traffic.during(|| {
         traffic.wait_until_healed(link);
+        let first_builds = builds(&follower);
         traffic.read_many(link);
 
         // The old primary goes on taking batches for a moment.
@@ -82,6 +106,45 @@ fn a_filter_heals_after_sentinel_failovers_that_lose_writes() {
         traffic.wait_until_healed(link);
         traffic.read_many(link);
         group.nodes[primary].kill();
+        assert_eq!(builds(&follower), first_builds, "{}", follower.stderr());
     });
-    assert_eq!(builds(&follower), 1, "{}", follower.stderr());
+}
+
+#[test]
+fn twenty_filters_on_one_stream_all_enforce_again_after_a_failover() {
+    let (postgres, mut group) = (Postgres::logical(), Sentinel::start());
+    let mut config = format!("db = '{}'\n", postgres.url());
+    for n in 0..20 {
+        postgres
+            .run(&format!("CREATE TABLE t{n} (id int PRIMARY KEY); INSERT INTO t{n} VALUES ({n})"));
+        config += &format!("[[filter]]\nname = 't{n}'\ntable = 't{n}'\nshards = 8\n");
+    }
+    let path = postgres.dir.path().join("pbf.toml");
+    std::fs::write(&path, config).unwrap();
+    let follower = Running::start(command(&group.url(), "follow --config").arg(path));
+    let wait_for_all = |group: &Sentinel| {
+        let mut primary = group.nodes[group.primary()].client();
+        wait_until("all are current", || {
+            primary.info::<u64>("cacheguard", "cacheguard_followers_current") == 160
+        });
+        primary
+    };
+    wait_for_all(&group).run("SET written-after-the-builds 1");
+    wait_until("the replica has them", || {
+        group.nodes[1].client().run("EXISTS written-after-the-builds") == "1"
+    });
+    let first_builds = builds(&follower);
+
+    group.kill_primary();
+    let promoted_at = Instant::now();
+    postgres.run("INSERT INTO t7 VALUES (1000)");
+    let mut primary = wait_for_all(&group);
+    println!("all were current {:?} after the promotion", promoted_at.elapsed());
+    let filter = cacheguard::Keys::new("t7", 8).filter_of(b"1000").to_vec();
+    wait_until("the row is in", || primary.send(&cmd!("PBF.EXISTS", filter, 1000)).text() == "1");
+    assert_eq!(builds(&follower), first_builds, "{}", follower.stderr());
+    assert_eq!(
+        postgres.client().query("SELECT 1 FROM pg_replication_slots", &[]).unwrap().len(),
+        1
+    );
 }

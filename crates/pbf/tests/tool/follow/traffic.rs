@@ -59,7 +59,11 @@ impl Traffic {
         let traffic = Self {
             ledger: Ledger::default(),
             keys: Keys::new(TABLE, shards),
-            redis: Client::open(redis, Options::default()).unwrap(),
+            redis: Client::open(
+                redis,
+                Options { timeout: Duration::from_secs(10), ..Options::default() },
+            )
+            .unwrap(),
             follow: (redis.into(), words),
             connect: database.connector(),
             ids: AtomicI64::new(0),
