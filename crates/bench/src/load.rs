@@ -98,11 +98,18 @@ fn loader(rig: &mut Rig, family: &str, flag: &str, input: &Path, ids: u64) -> Co
         cli.stdin(File::open(input).expect("the input"));
         return cli;
     }
-    let built = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/release/pbf");
-    let mut pbf = Command::new(option("PBF_TOOL").unwrap_or_else(|| built.into()));
+    let mut pbf = pbf(rig);
     let rebuild =
         format!("rebuild PBF:ids --capacity {ids} --error {RATE} --grace 0 {flag} -- cat");
-    pbf.args(["-u", &rig.server.url()]).args(rebuild.split_whitespace()).arg(input);
+    pbf.args(rebuild.split_whitespace()).arg(input);
+    pbf
+}
+
+/// The tool, aimed at the rig's server.
+pub fn pbf(rig: &Rig) -> Command {
+    let built = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/release/pbf");
+    let mut pbf = Command::new(option("PBF_TOOL").unwrap_or_else(|| built.into()));
+    pbf.args(["-u", &rig.server.url()]);
     pbf
 }
 

@@ -29,6 +29,7 @@ mod profile;
 mod rates;
 mod report;
 mod rig;
+mod scan;
 mod spring;
 mod stall;
 mod wire;
@@ -42,7 +43,7 @@ type Section = fn(&mut Rig, &mut Report);
 
 /// These run only when they are asked for, since they need many minutes or other programs.
 const ON_REQUEST: &[&str] =
-    &["previous", "db-stress", "rates", "profile", "clients", "spring", "db", "db-flood"];
+    &["scan", "previous", "db-stress", "rates", "profile", "clients", "spring", "db", "db-flood"];
 
 /// The sections share one server, so that a large filter is filled once. Those that add new ids
 /// come first, and use up the room that the filters were left with.
@@ -56,6 +57,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("load", load::from_a_file),
     ("exact", exact::sizes),
     ("scattered", exact::scattered),
+    ("scan", scan::against_copy),
     ("in-process", in_process::against_fastbloom),
     ("shapes", other::shapes),
     ("saving", other::saving),
