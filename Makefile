@@ -18,6 +18,7 @@ tool:
 
 include clients/clients.mk
 include clients/java/java.mk
+include crates/bench/follow.mk
 include crates/pbf/mysql.mk
 include examples/examples.mk
 include crates/client/client.mk

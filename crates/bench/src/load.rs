@@ -107,8 +107,7 @@ fn loader(rig: &mut Rig, family: &str, flag: &str, input: &Path, ids: u64) -> Co
 
 /// The tool, aimed at the rig's server.
 pub fn pbf(rig: &Rig) -> Command {
-    let built = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/release/pbf");
-    let mut pbf = Command::new(option("PBF_TOOL").unwrap_or_else(|| built.into()));
+    let mut pbf = tool();
     pbf.args(["-u", &rig.server.url()]);
     pbf
 }
@@ -146,4 +145,10 @@ fn describe_filters(
     let missed = ids - rig.count_present(OURS, "PBF:ids", 0..ids) as u64;
     assert_eq!(missed, 0, "ids that were loaded and are not found");
     report.row(&format!("Loaded ids that it misses | {missed} | |"));
+}
+
+/// The release build of `pbf`, or the one that `PBF_TOOL` names.
+pub fn tool() -> Command {
+    let built = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/release/pbf");
+    Command::new(option("PBF_TOOL").unwrap_or_else(|| built.into()))
 }

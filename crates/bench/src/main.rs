@@ -16,6 +16,7 @@ mod clients;
 mod commands;
 mod db;
 mod exact;
+mod follow;
 mod guard;
 mod in_process;
 mod load;
@@ -43,7 +44,7 @@ type Section = fn(&mut Rig, &mut Report);
 
 /// These run only when they are asked for, since they need many minutes or other programs.
 const ON_REQUEST: &[&str] =
-    &["scan", "previous", "db-stress", "rates", "profile", "clients", "spring", "db", "db-flood"];
+    &["scan", "previous", "rates", "profile", "clients", "spring", "db", "follow"];
 
 /// The sections share one server, so that a large filter is filled once. Those that add new ids
 /// come first, and use up the room that the filters were left with.
@@ -75,7 +76,16 @@ const SECTIONS: &[(&str, Section)] = &[
     ("db", db::whole_system),
     ("db-flood", db::flood_on_an_exact_set),
     ("db-stress", db::stress::against_the_recipe),
+    ("follow-postgres", follow::postgres),
+    ("follow-mysql", follow::mysql),
+    ("follow-mariadb", follow::mariadb),
+    ("follow-faults", follow::faults),
 ];
+
+/// `follow` stands for `follow-mysql` and its like.
+fn is_on_request(section: &str) -> bool {
+    ON_REQUEST.iter().any(|name| section.starts_with(name))
+}
 
 /// The value of an environment variable, unless it is unset or empty.
 fn option(name: &str) -> Option<String> {
@@ -92,7 +102,7 @@ fn main() {
     let only = option("ONLY");
     let chosen: Vec<&str> = match &only {
         Some(list) => list.split([',', ' ']).collect(),
-        None => names.iter().copied().filter(|name| !ON_REQUEST.contains(name)).collect(),
+        None => names.iter().copied().filter(|name| !is_on_request(name)).collect(),
     };
     if let Some(unknown) = chosen.iter().find(|name| !names.contains(name)) {
         refuse(&format!("There is no section {unknown:?}. The sections: {}", names.join(", ")));
@@ -109,8 +119,11 @@ fn main() {
         println!("## {name}\n");
         let start = Instant::now();
         section(&mut rig, &mut report);
-        let command =
-            if name.starts_with("db") { "bench-db".into() } else { format!("bench ONLY={name}") };
+        let command = match name {
+            _ if name.starts_with("db") => "bench-db".into(),
+            _ if name.starts_with("follow") => format!("bench-follow ONLY={name}"),
+            _ => format!("bench ONLY={name}"),
+        };
         let seconds = start.elapsed().as_secs_f64().ceil();
         report.note(&format!("<sub>`make {command}`, {seconds} s. {setting}.</sub>"));
         let markdown = report.take_section();
