@@ -1,9 +1,9 @@
 //! A limit on a table's loads in flight that follows their latency.
 //!
 //! Loads are judged in rounds, by when they began, so that the quick ones cannot speak for the slow
-//! ones that are still out. A round is late if its loads outlast a goal, or most of them fail. The
-//! goal is an eighth of the lease, or a quarter more than such loads usually take. Rows and nulls
-//! each have their own usual time.
+//! ones that are still out. A round is late if its loads outlast a goal, or most of them lapse or
+//! fail slowly. The goal is an eighth of the lease, or a quarter more than such loads usually take.
+//! Rows and nulls each have their own usual time.
 //!
 //! There is no limit until a late round is followed by another, or by a growing crowd. From then on
 //! it moves by the ratio of the goal to the latency, which is Little's law, and it is lifted once
@@ -145,7 +145,8 @@ impl LoadLimit {
         self.in_flight -= 1;
         match outcome {
             Outcome::Released => {}
-            Outcome::Failed => round.failed += 1,
+            // A quick failure has not queued. Junk ids that make a loader throw are such.
+            Outcome::Failed => round.failed += u32::from(2.0 * took_ms as f64 > self.least_goal_ms),
             Outcome::Null | Outcome::Row => {
                 let (ms, times) =
                     (took_ms as f64, &mut round.times[usize::from(outcome == Outcome::Row)]);

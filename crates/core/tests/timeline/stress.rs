@@ -147,7 +147,9 @@ fn nobody_waits_when_a_hot_key_reaches_its_time() {
         shop.read(0, 1);
         shop.run(1600, |_| {});
         shop.run(100_000, |shop| {
-            (shop.world.now_ms() % 10 == 0).then(|| shop.read(0, 1)).unwrap_or(())
+            if shop.world.now_ms() % 10 == 0 {
+                shop.read(0, 1)
+            }
         });
         assert!(shop.done.iter().all(|done| done.is_served() && !done.was_busy));
         assert!((4..=36).contains(&shop.queried_ms.len()), "{}", shop.queried_ms.len());
@@ -213,4 +215,19 @@ fn a_flood_of_cold_reads_passes_in_an_even_flow() {
     assert!((0..2000).all(|from_ms| within(from_ms, 1000) <= 10_000));
     assert!((1..1000).all(|from_ms| within(from_ms, 20) >= 80), "no gap follows the first burst");
     assert!((1020..2980).all(|from_ms| (180..=220).contains(&within(from_ms, 20))));
+}
+
+#[test]
+fn junk_ids_whose_loads_fail_at_once_shed_no_real_row() {
+    let mut shop = Shop::new(1, "", NO_QUEUE, 100, 0);
+    let mut junk = 1_000_000;
+    for until_ms in (5..20_000).step_by(5) {
+        shop.cold_reads(100, 1, until_ms);
+        junk += 1;
+        let read = format!("f0 {junk} k{junk}");
+        let answer = Answer::of(&shop.world.run(&format!("GUARD.GET {read}")));
+        let Answer::Miss(token) = answer else { panic!("{answer:?} at {until_ms}") };
+        shop.world.run(&format!("GUARD.FAIL {read} {token}"));
+    }
+    assert_eq!(shed_share(&shop.done), 0.0);
 }
