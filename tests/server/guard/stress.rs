@@ -145,6 +145,26 @@ fn one_reader_refreshes_a_hot_key_while_the_others_hit() {
 }
 
 #[test]
+fn keys_of_one_name_in_two_databases_each_have_one_refresh() {
+    let server = Server::start();
+    let mut guard = Guard::enforcing(&server, "");
+    for db in 0..2 {
+        guard.ok(&format!("SELECT {db}"));
+        guard.run("PBF.ADD f 1");
+        guard.configure(&format!("{LONG_LEASE} stale-ttl 3600"));
+        guard.cache(1, "old");
+        let expires_at_ms: u64 = guard.get("PEXPIRETIME k:1");
+        // Into its stale period, by a round time that keeps the deadline's mark.
+        guard.run(&format!("PEXPIREAT k:1 {}", expires_at_ms - 5_600_000));
+    }
+    let words = [0, 1, 0, 1].map(|db| {
+        guard.ok(&format!("SELECT {db}"));
+        guard.word(1)
+    });
+    assert_eq!(words, ["MISS", "MISS", "HIT", "HIT"]);
+}
+
+#[test]
 fn a_stale_value_outlasts_an_outage_but_not_an_invalidation() {
     let server = Server::start();
     let mut guard = Guard::enforcing(&server, &format!("value-ttl 1 stale-ttl 600 {LONG_LEASE}"));

@@ -228,8 +228,7 @@ impl<'a, A: AsRef<[u8]>, H: Host> Guarding<'_, 'a, '_, A, H> {
         token: Option<Token>,
         is_release: bool,
     ) -> Reply<'static> {
-        let lease =
-            self.gate.fail(self.name.as_ref(), key, token, is_release, self.call.host.now_ms());
+        let lease = self.gate.fail(self.name.as_ref(), key, token, is_release, self.call.host);
         if key.entry() != Entry::Value {
             self.call.effects.write = lease.map(Write::Lease);
             self.call.effects.wake = lease.is_some();

@@ -9,7 +9,7 @@ const COUNT_MASK: u32 = 3;
 const FORGET_EVERY_MS: u64 = 60_000;
 
 pub struct Blocked {
-    /// Thirty bits of an item's hash, and two of its count.
+    /// Thirty bits of an item's hash, and two of its count. A count of zero marks an audited item.
     slots: Box<[u32; SLOTS]>,
     forgot_ms: u64,
 }
@@ -24,11 +24,10 @@ impl Blocked {
     /// Notes a block, and gives how many the item has had, up to three.
     #[inline(always)]
     pub fn note(&mut self, hash: u64) -> u32 {
-        let (slot, name) =
-            (&mut self.slots[hash as usize % SLOTS], (hash >> 32) as u32 & !COUNT_MASK);
+        let (slot, name) = self.slot(hash);
         if *slot & !COUNT_MASK == name {
-            *slot += u32::from(*slot & COUNT_MASK < COUNT_MASK);
-            return *slot & COUNT_MASK;
+            *slot += u32::from((1..COUNT_MASK).contains(&(*slot & COUNT_MASK)));
+            return (*slot & COUNT_MASK).max(1);
         }
         if *slot & COUNT_MASK < 2 || (hash >> 16).is_multiple_of(64) {
             *slot = name | 1;
@@ -36,8 +35,15 @@ impl Blocked {
         1
     }
 
-    pub fn forget(&mut self, hash: u64) {
-        self.slots[hash as usize % SLOTS] = 0;
+    /// Its blocks count no more for now, so that one hot invented id cannot use up the rechecks.
+    pub fn note_audit(&mut self, hash: u64) {
+        let (slot, name) = self.slot(hash);
+        *slot = name;
+    }
+
+    #[inline(always)]
+    fn slot(&mut self, hash: u64) -> (&mut u32, u32) {
+        (&mut self.slots[hash as usize % SLOTS], (hash >> 32) as u32 & !COUNT_MASK)
     }
 
     pub fn tidy(&mut self, now_ms: u64) {

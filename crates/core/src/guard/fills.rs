@@ -7,7 +7,7 @@ use super::lease::{CacheKey, Entry, Lease, Token};
 use super::load_limit::Outcome;
 use super::loads::Flight;
 use super::reads::Read;
-use super::refreshes;
+use super::refreshes::{self, Place};
 use super::settings::Setting;
 use super::stats::Advice;
 use crate::filter::{AddReport, Added, Filter, Room, WhenFull};
@@ -16,6 +16,8 @@ use xxhash_rust::xxh3::xxh3_64;
 const FAILURE_BACKOFF_MS: u64 = 100;
 /// Nobody waits for a refresh, so it can leave a failing database alone for longer.
 const REFRESH_BACKOFF_MS: u64 = 1000;
+/// The filter blocks such an item anyway, and the null would hide its row after a bulk load.
+const AUDITED_NULL_MS: u64 = 1000;
 
 /// What to do with the result of a load.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +38,10 @@ pub struct Filled {
     pub caught_out: Option<Advice>,
 }
 
+fn place(name: &[u8], host: &impl Surroundings) -> Place {
+    (host.db(), xxh3_64(name))
+}
+
 impl Gate<'_> {
     /// GUARD.SET, or with no row GUARD.NULL. The filter learns of a row whatever becomes of it.
     #[inline]
@@ -49,7 +55,7 @@ impl Gate<'_> {
         host: &impl Surroundings,
     ) -> Filled {
         let now_ms = host.now_ms();
-        let lease = self.newest_lease(|| xxh3_64(read.name.as_ref()), read.key);
+        let lease = self.newest_lease(|| place(read.name.as_ref(), host), read.key);
         // The token check: it must have been given out for this very placeholder or value.
         let lease =
             lease.filter(|lease| token.is_some_and(|token| token.secret == lease.token.secret));
@@ -67,6 +73,10 @@ impl Gate<'_> {
                     end_ms => {
                         let held_ms = end_ms.map(|end_ms| end_ms - now_ms);
                         let value = row.map(|_| read.name);
+                        let max_ttl_ms = match lease.is_audit && row.is_none() {
+                            true => Some(max_ttl_ms.unwrap_or(u64::MAX).min(AUDITED_NULL_MS)),
+                            false => max_ttl_ms,
+                        };
                         Fill::Store {
                             expires_at_ms: self.deadline(value, max_ttl_ms, held_ms, now_ms, host),
                         }
@@ -84,11 +94,11 @@ impl Gate<'_> {
         Filled { fill, report, caught_out }
     }
 
-    /// The lease of a pending placeholder, or of a value's refresh. `name` gives the key's hash.
+    /// The lease of a pending placeholder, or of a value's refresh.
     #[inline]
-    fn newest_lease(&self, name: impl FnOnce() -> u64, key: &impl CacheKey) -> Option<Lease> {
+    fn newest_lease(&self, place: impl FnOnce() -> Place, key: &impl CacheKey) -> Option<Lease> {
         match key.entry() {
-            Entry::Value => self.current(self.shared.refreshes.lease(name(), key)),
+            Entry::Value => self.current(self.shared.refreshes.lease(place(), key)),
             entry => self.lease_of(entry),
         }
     }
@@ -156,7 +166,7 @@ impl Gate<'_> {
         if held_ms.is_some() || ttl_ms < 2 * self.guard.loads.times.refresh_margin_ms() {
             // In a hold, a refresh could not make it last any longer.
             let rest_ms = if held_ms == Some(ttl_ms) { ttl_ms } else { ttl_ms / 2 };
-            self.shared.refreshes.rest(xxh3_64(name.as_ref()), expires_at_ms, now_ms + rest_ms);
+            self.shared.refreshes.rest(place(name.as_ref(), host), expires_at_ms, now_ms + rest_ms);
         }
         expires_at_ms
     }
@@ -185,11 +195,12 @@ impl Gate<'_> {
         key: &impl CacheKey,
         token: Option<Token>,
         is_release: bool,
-        now_ms: u64,
+        host: &impl Surroundings,
     ) -> Option<Lease> {
+        let now_ms = host.now_ms();
         let outcome = if is_release { Outcome::Released } else { Outcome::Failed };
         let was_in_flight = self.end_load(token, outcome, now_ms).is_some();
-        let lease = self.newest_lease(|| xxh3_64(name), key);
+        let lease = self.newest_lease(|| place(name, host), key);
         let lease = lease.filter(|lease| token == Some(lease.token) && !lease.failed);
         self.count(
             Counter::FailedLoads,
@@ -205,7 +216,7 @@ impl Gate<'_> {
             Lease { failed: true, until_ms: lease.until_ms.min(now_ms + backoff_ms), ..lease };
         if is_refresh {
             let forget_ms = now_ms + self.setting(Setting::LeaseMs) * LEASES_PER_PLACEHOLDER;
-            self.shared.refreshes.put(xxh3_64(name), key, lease, forget_ms);
+            self.shared.refreshes.put(place(name, host), key, lease, forget_ms);
         }
         Some(lease)
     }
@@ -214,7 +225,7 @@ impl Gate<'_> {
     #[inline]
     pub fn invalidate(&mut self, name: &[u8], host: &impl Surroundings) -> bool {
         let (name, hold_ms) = (xxh3_64(name), self.setting(Setting::HoldMs));
-        self.shared.refreshes.remove(name);
+        self.shared.refreshes.remove((host.db(), name));
         if hold_ms > 0 {
             let now_ms = host.now_ms();
             self.shared.holds.hold(name, now_ms + hold_ms, now_ms);

@@ -253,7 +253,7 @@ impl Gate<'_> {
         for purpose in purposes.into_iter().flatten() {
             match self.miss(read, purpose, query, host) {
                 Ok(answer) => {
-                    self.shared.blocked.forget(hash);
+                    self.shared.blocked.note_audit(hash);
                     self.count(Counter::Audits, 1);
                     return answer;
                 }
@@ -299,7 +299,7 @@ impl Gate<'_> {
     ) -> Result<Answer, Refusal> {
         let (name, lapsed) = (xxh3_64(read.name.as_ref()), self.lease_of(read.key.entry()));
         let lease = self.grant(read.filter, name, lapsed, purpose, query, host)?;
-        self.shared.refreshes.remove(name);
+        self.shared.refreshes.remove((host.db(), name));
         let least_ms = (lease.until_ms - lease.started_ms) * LEASES_PER_PLACEHOLDER;
         let ttl_ms = self.draw_ttl_ms(Setting::NullTtl, None).max(least_ms);
         Ok(self.counted(Answer::Miss { lease, ttl_ms }))
@@ -315,12 +315,13 @@ impl Gate<'_> {
         host: &impl Surroundings,
     ) -> Answer {
         let (name, key) = (xxh3_64(read.name.as_ref()), read.key);
-        if !self.shared.refreshes.is_taken(name, key, host.now_ms())
-            && let lapsed = self.current(self.shared.refreshes.lease(name, key))
+        let place = (host.db(), name);
+        if !self.shared.refreshes.is_taken(place, key, host.now_ms())
+            && let lapsed = self.current(self.shared.refreshes.lease(place, key))
             && let Ok(lease) = self.grant(read.filter, name, lapsed, Purpose::Miss, query, host)
         {
             let least_ms = (lease.until_ms - lease.started_ms) * LEASES_PER_PLACEHOLDER;
-            self.shared.refreshes.put(name, key, lease, lease.started_ms + least_ms);
+            self.shared.refreshes.put(place, key, lease, lease.started_ms + least_ms);
             self.count(Counter::Refreshes, 1);
             return self.counted(Answer::Refresh { lease });
         }

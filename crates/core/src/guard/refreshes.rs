@@ -39,45 +39,47 @@ enum State {
     },
 }
 
-/// By the hash of the cache key.
+/// A cache key's database, and the hash of its name.
+pub type Place = (i32, u64);
+
 #[derive(Default)]
-pub struct Refreshes(BTreeMap<u64, Refresh>);
+pub struct Refreshes(BTreeMap<Place, Refresh>);
 
 impl Refreshes {
-    fn of(&self, name: u64, key: &impl CacheKey) -> Option<&Refresh> {
-        self.0.get(&name).filter(|refresh| refresh.expires_at_ms == key.expires_at_ms())
+    fn of(&self, place: Place, key: &impl CacheKey) -> Option<&Refresh> {
+        self.0.get(&place).filter(|refresh| refresh.expires_at_ms == key.expires_at_ms())
     }
 
     /// Whether a reader should leave the value alone. It does not read the value, which may be large.
-    pub fn is_taken(&self, name: u64, key: &impl CacheKey, now_ms: u64) -> bool {
-        self.of(name, key).is_some_and(|refresh| match refresh.state {
+    pub fn is_taken(&self, place: Place, key: &impl CacheKey, now_ms: u64) -> bool {
+        self.of(place, key).is_some_and(|refresh| match refresh.state {
             State::Resting => now_ms < refresh.forget_ms,
             State::Leased { lease, .. } => now_ms < lease.until_ms,
         })
     }
 
     /// The lease, if it was given out for the very value that the key holds.
-    pub fn lease(&self, name: u64, key: &impl CacheKey) -> Option<Lease> {
-        let refresh = self.0.get(&name)?;
+    pub fn lease(&self, place: Place, key: &impl CacheKey) -> Option<Lease> {
+        let refresh = self.0.get(&place)?;
         let State::Leased { lease, value } = refresh.state else { return None };
         let is_same = refresh.expires_at_ms == key.expires_at_ms() && value == xxh3_64(key.value());
         is_same.then_some(lease)
     }
 
-    pub fn put(&mut self, name: u64, key: &impl CacheKey, lease: Lease, forget_ms: u64) {
+    pub fn put(&mut self, place: Place, key: &impl CacheKey, lease: Lease, forget_ms: u64) {
         let state = State::Leased { lease, value: xxh3_64(key.value()) };
-        self.0.insert(name, Refresh { expires_at_ms: key.expires_at_ms(), state, forget_ms });
+        self.0.insert(place, Refresh { expires_at_ms: key.expires_at_ms(), state, forget_ms });
     }
 
     /// Keeps a value that is about to be stored from being refreshed before `until_ms`.
-    pub fn rest(&mut self, name: u64, expires_at_ms: u64, until_ms: u64) {
+    pub fn rest(&mut self, place: Place, expires_at_ms: u64, until_ms: u64) {
         let expires_at_ms = Some(expires_at_ms);
-        self.0.insert(name, Refresh { expires_at_ms, state: State::Resting, forget_ms: until_ms });
+        self.0.insert(place, Refresh { expires_at_ms, state: State::Resting, forget_ms: until_ms });
     }
 
     #[inline]
-    pub fn remove(&mut self, name: u64) {
-        self.0.remove(&name);
+    pub fn remove(&mut self, place: Place) {
+        self.0.remove(&place);
     }
 
     pub fn tidy(&mut self, now_ms: u64) {

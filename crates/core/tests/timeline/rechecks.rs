@@ -63,3 +63,13 @@ fn an_add_that_arrives_during_the_audit_clears_the_filter() {
     world.set(ABSENT, token);
     assert_eq!((world.misses(2000..2100), world.stats().advice), (0, None));
 }
+
+#[test]
+fn a_recheck_that_finds_no_row_is_not_repeated_and_hides_no_row_that_is_loaded_later() {
+    let mut world = World::new("");
+    block_twice(&mut world, ABSENT);
+    world.each(ABSENT..ABSENT + 1, World::null);
+    assert_eq!([ABSENT; 9].map(|id| world.at(2000).get(id)), [Answer::Blocked; 9]);
+    world.load(ABSENT..ABSENT + 1);
+    world.miss(ABSENT);
+}
