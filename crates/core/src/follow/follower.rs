@@ -155,7 +155,7 @@ impl Follower {
             (Err(cause), ..) => Err(cause.as_str()),
             (_, None, _) => Err("it is new to the follower"),
             (Ok(source), Some(stored), _) if *source != stored => {
-                Err("the database, the table or a template is not the one that it was built from")
+                Err("the database, the table or a template has changed since it was built")
             }
             (.., None) => Err("its last rebuild did not finish"),
             (.., Some(stored)) => {

@@ -32,12 +32,21 @@ const HARMLESS: [&str; 12] = [
 /// Words that come between `CREATE`, `ALTER` or `DROP` and the kind of thing.
 const MODIFIERS: [&str; 5] = ["or", "replace", "online", "ignore", "temporary"];
 
-/// Words of an `ALTER TABLE` that can bring, drop or respell rows whichever columns it names.
-const DRASTIC: [&str; 7] =
-    ["partition", "tablespace", "convert", "ignore", "engine", "references", "versioning"];
+/// Words of an `ALTER TABLE` that can bring, drop or change rows whichever columns it names.
+const DRASTIC: [&str; 9] = [
+    "partition",
+    "tablespace",
+    "convert",
+    "ignore",
+    "engine",
+    "references",
+    "versioning",
+    "modify",
+    "change",
+];
 
 /// Words of an `ALTER TABLE` that can respell the columns that it names.
-const CHANGING: [&str; 4] = ["modify", "change", "drop", "rename"];
+const CHANGING: [&str; 2] = ["drop", "rename"];
 
 pub struct Statement {
     /// In lower case.
@@ -205,7 +214,7 @@ mod tests {
         for sql in [
             "ALTER TABLE users ADD COLUMN age int AFTER id",
             "ALTER TABLE users ADD INDEX (id, name)",
-            "ALTER TABLE users MODIFY name text, DROP COLUMN user_id",
+            "ALTER TABLE users DROP COLUMN user_id",
             "ALTER TABLE users RENAME COLUMN name TO title",
             "ALTER TABLE orders ADD FOREIGN KEY (user) REFERENCES users (id) ON DELETE CASCADE",
             "ALTER TABLE other.users DROP PARTITION p0",
@@ -233,6 +242,7 @@ mod tests {
     fn statements_that_may_not() {
         for sql in [
             "ALTER TABLE users MODIFY id bigint",
+            "ALTER TABLE users MODIFY price int",
             "alter online ignore table `shop` . `users` add unique (name)",
             "ALTER TABLE users DROP PARTITION p0",
             "ALTER TABLE users /*!50100TRUNCATE PARTITION p0*/",

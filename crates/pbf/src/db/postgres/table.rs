@@ -174,7 +174,7 @@ impl Table {
         })
     }
 
-    /// Changes whenever rows may have come, gone or changed their items unseen by the log.
+    /// Changes whenever rows may have come, gone or changed unseen by the log.
     pub fn fingerprint(&self) -> String {
         let mut text = self.speller.template().to_string();
         for Column { version, type_id, labels, .. } in &self.columns {
@@ -182,8 +182,8 @@ impl Table {
             text.extend(labels.iter().flatten().map(|label| escape_identifier(label)));
         }
         for Member { id, version, file, entry, .. } in &self.members {
-            // Only its own entry keeps a table from being unlogged for a while, which changes its file.
-            text += &format!(" member {id} {version} {}", entry.unwrap_or(*file));
+            // A new file is the only trace of a rewrite of other columns, or of a time unlogged.
+            text += &format!(" member {id} {version} {file} {}", entry.unwrap_or_default());
         }
         text
     }

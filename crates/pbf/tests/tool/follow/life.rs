@@ -107,7 +107,7 @@ fn every_change_reaches_the_filter_and_the_cache() {
             "stopped",
         ],
     );
-    assert!(ended.says("because many of its rows were deleted"), "{ended:#?}");
+    assert!(ended.says("built users: 0 ids"), "{ended:#?}");
     wait_until("the lease has ended", || rig.stat("state") == "suspect");
     assert_eq!(rig.stat("follower"), "behind");
     assert!(rig.stat("advice").contains("pbf follow"));

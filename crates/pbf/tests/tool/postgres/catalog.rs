@@ -55,6 +55,11 @@ fn a_column_is_rewritten_in_the_same_type() {
 }
 
 #[test]
+fn a_column_that_is_not_in_the_item_is_rewritten() {
+    heals("", true, &["ALTER TABLE users ALTER name TYPE text USING upper(name)"], "1");
+}
+
+#[test]
 fn a_table_is_out_of_the_publication_for_a_while() {
     let [out, back] =
         ["DROP", "ADD"].map(|verb| format!("ALTER PUBLICATION %s {verb} TABLE users"));
