@@ -78,7 +78,7 @@ impl<'c, const INDEX: usize> Running<'_, 'c, INDEX> {
         match request {
             Request::Filter(request) => self.on_filter(keys, call, request),
             Request::Guard(request) => self.on_filter_and_key(keys, call, request),
-            Request::Reads(pairs) => return self.on_pairs(keys, call, pairs),
+            Request::Reads(pairs) => self.on_pairs(keys, call, pairs),
             Request::Placeholder { placeholder, expires_at_ms } => {
                 let (mut call, name) = (call, &args[0]);
                 let key = keys.open(name, Mode::Write)?;

@@ -128,8 +128,13 @@ fn every_command_declares_its_keys_and_whether_it_writes() {
             "{name}"
         );
         assert!(!flags.contains("movablekeys"), "{name}: {flags}");
-        let end = if name == "guard.mget" { "-1" } else { "3" };
-        assert_eq!([first, last, step], if has_cache_key { ["1", end, "2"] } else { ["1"; 3] });
+        let places = match &*name {
+            "guard.mget" => ["1", "-1", "2"],
+            "guard.feed" => ["1", "-2", "1"],
+            _ if has_cache_key => ["1", "3", "2"],
+            _ => ["1"; 3],
+        };
+        assert_eq!([first, last, step], places, "{name}");
 
         let count = arity.parse::<i32>().unwrap().unsigned_abs() as usize - 1;
         let arguments = ["a", "b", "c", "d", "e"][..count].join(" ");

@@ -1,7 +1,7 @@
 //! GUARD.LIST.
 
-use testkit::Server;
 use testkit::guard::*;
+use testkit::{Server, wait_until};
 
 #[test]
 fn it_lists_the_guards_filters_wherever_they_go() {
@@ -19,7 +19,7 @@ fn it_lists_the_guards_filters_wherever_they_go() {
     assert_eq!(guard.run("GUARD.LIST"), "g");
     guard.ok("SWAPDB 0 1");
     assert_eq!(guard.run("GUARD.LIST"), "");
-    guard.ok("SAVE");
+    wait_until("the replica's snapshot is over", || guard.run("SAVE") == "OK");
     server.restart();
     let mut client = server.client();
     client.ok("SELECT 1");

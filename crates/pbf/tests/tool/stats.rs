@@ -32,6 +32,7 @@ fn the_table_and_the_json_show_every_figure_of_the_module() {
                 let shown = json[&name].as_f64().unwrap_or_else(|| panic!("{name} is shown"));
                 assert!((shown - number).abs() <= number * 1e-12, "{name}: {shown}, not {number}");
             }
+            Err(_) if value == "nil" => assert!(json[&name].is_null(), "{name}"),
             Err(_) => assert_eq!(json[&name], value, "{name}"),
         }
     }
