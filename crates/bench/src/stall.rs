@@ -111,6 +111,23 @@ pub fn first_batches(_: &mut Rig, report: &mut Report) {
         report.row(&format!("{name} | {first} | {longest} | {verdict}"));
     }
     without_room(report);
+    open_builds(report);
+}
+
+/// The module looks for idle builds as the server ticks.
+fn open_builds(report: &mut Report) {
+    const BUILDS: u64 = 100_000;
+    let rig = &mut Rig::start("");
+    let begin =
+        |input: &mut Input, n| input.command(&["PBF.BEGIN", &format!("f{n}"), "CAPACITY", "10"]);
+    rig.pipe.send(&Input::each(0..BUILDS, begin));
+    assert_eq!(rig.client.get::<u64>("DBSIZE"), BUILDS);
+    settle();
+    let ((), waits) = watch(rig.server.client(), || std::thread::sleep(Duration::from_secs(5)));
+    let name = format!("{} open builds", count(BUILDS));
+    report.table("Another client's longest wait in 5 s | Measured | Target");
+    let verdict = report.judge(&name, waits.percentile_ms(100.0), " ms", Target::Under(5.0));
+    report.row(&format!("{name} | {verdict}"));
 }
 
 /// Each add asks for memory, and is told no.
