@@ -11,6 +11,8 @@ use mysql::prelude::Queryable;
 use std::time::{Duration, Instant};
 
 const FIRST_PAUSE: Duration = Duration::from_micros(50);
+/// How long MariaDB is given to finish the commit that filled a binlog file.
+const AFTER_ROTATION: Duration = Duration::from_millis(50);
 
 /// MariaDB has no list of visible transactions, but tells up to which place in the binlog a
 /// snapshot sees all. The end comes first, so that it lies after whatever has been read.
@@ -28,11 +30,13 @@ pub struct Visibility {
     end: Option<Offset>,
     /// On MariaDB, the binlog file at the last yes.
     file: u64,
+    /// When a later file was first seen.
+    rotated: Option<Instant>,
 }
 
 impl Visibility {
     pub fn new(sql: Connection) -> Self {
-        Self { sql, visible: GtidSet::default(), awaited: None, end: None, file: 0 }
+        Self { sql, visible: GtidSet::default(), awaited: None, end: None, file: 0, rotated: None }
     }
 
     pub fn expect(&mut self, mut commits: Commits) {
@@ -68,9 +72,12 @@ impl Visibility {
             let (end, snapshot) = self.end_and_snapshot()?;
             let end = *self.end.get_or_insert(end);
             // Opening a file moves the snapshot's place too, ahead of the commit that filled the last.
-            let is_doubtful = snapshot == end && end.0 != self.file && self.is_any_stalled()?;
+            let is_doubtful = snapshot == end
+                && end.0 != self.file
+                && (self.rotated.get_or_insert_with(Instant::now).elapsed() < AFTER_ROTATION
+                    || self.is_any_stalled()?);
             if snapshot >= end && !is_doubtful && !self.is_any_prepared(&awaited.xids)? {
-                self.file = end.0;
+                (self.file, self.rotated) = (end.0, None);
                 return Ok(true);
             }
             if Instant::now() + pause > deadline {
