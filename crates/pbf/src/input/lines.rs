@@ -1,8 +1,14 @@
 //! Cuts chunks at line feeds, copying only the lines that span two chunks.
 
-use super::{Ending, stop};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::terminal;
 use std::io::{self, Read};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    Newline,
+    MidLine,
+}
 
 /// The longest line, and the longest row of a table.
 pub const MAX_BYTES: usize = 1 << 20;
@@ -111,4 +117,10 @@ impl<R: Read> Read for CrAsLf<R> {
         }
         Ok(length)
     }
+}
+
+/// An error that names the line, what is on it, and the cause.
+#[cold]
+pub fn stop(number: u64, text: &[u8], cause: impl std::fmt::Display) -> Error {
+    Error::new(format!("line {number}: {} {cause}", terminal::excerpt(text)))
 }

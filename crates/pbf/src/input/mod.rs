@@ -11,9 +11,10 @@ mod table;
 
 use crate::args::Format;
 use crate::error::{Error, Result};
-use crate::{interrupt, terminal};
+use crate::interrupt;
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use lines::{CrAsLf, Lines};
+pub use lines::Ending;
+use lines::{CrAsLf, Lines, stop};
 use std::io::{self, Read};
 use std::mem::replace;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -48,12 +49,6 @@ pub trait Sink {
 
     /// Delivers the ids so far. Called when the input pauses, and at its end.
     fn flush(&mut self) -> Result<()>;
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Ending {
-    Newline,
-    MidLine,
 }
 
 pub fn read(
@@ -191,10 +186,4 @@ fn push_trimmed(id: &[u8], padded: &[u8], sink: &mut impl Sink) -> Result<()> {
         sink.push_padded(padded)?;
     }
     sink.push_line(id)
-}
-
-/// An error that names the line, what is on it, and the cause.
-#[cold]
-fn stop(number: u64, text: &[u8], cause: impl std::fmt::Display) -> Error {
-    Error::new(format!("line {number}: {} {cause}", terminal::excerpt(text)))
 }

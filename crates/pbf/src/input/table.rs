@@ -3,10 +3,9 @@
 //! A stray quote makes any CSV parser swallow the rows that follow, and their ids with them. So
 //! every row must have as many fields as the header, and every quote must close.
 
-use super::lines::MAX_BYTES;
+use super::lines::{MAX_BYTES, stop};
 use super::quotes::overrun_fields;
 use super::screen::{self, Doubt};
-use super::stop;
 use crate::error::{Error, Result};
 use crate::terminal;
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder, Terminator};
