@@ -13,9 +13,10 @@ use std::time::{Duration, Instant};
 /// Freeing less than this takes about a millisecond at most.
 const SLOW_TO_FREE_BYTES: u64 = 16 << 20;
 const LOOK_EVERY: Duration = Duration::from_millis(100);
-/// Between two huge pages. Moving one takes the process's lock on its mappings, which the server
-/// would never get from a thread that takes it again at once.
-const PAUSE: Duration = Duration::from_micros(50);
+/// Moving a huge page holds up a server that is faulting pages in. So the thread then rests for so
+/// many times as long, and a batch is slowed by a fifth at most.
+const REST_PER_MOVE: u32 = 4;
+const LONGEST_REST: Duration = Duration::from_millis(10);
 
 /// A block of memory that is large enough to gain from huge pages.
 #[derive(Clone, Copy)]
@@ -61,10 +62,10 @@ fn work(jobs: &Receiver<Job>) {
     // The starts of those that are being moved, or have been.
     let mut begun = BTreeSet::new();
     let can_collapse = pages::can_collapse();
-    let mut next_look = Instant::now();
+    let (mut next_look, mut rest) = (Instant::now(), Duration::ZERO);
     loop {
         let wait = match (moving.is_empty(), watched.is_empty()) {
-            (false, _) => PAUSE,
+            (false, _) => rest,
             (true, false) => next_look.saturating_duration_since(Instant::now()),
             (true, true) => Duration::MAX,
         };
@@ -86,7 +87,11 @@ fn work(jobs: &Receiver<Job>) {
             }
             Err(RecvTimeoutError::Timeout) => match moving.first_entry() {
                 Some(mut block) => match block.get_mut().next() {
-                    Some(page) => pages::collapse(page),
+                    Some(page) => {
+                        let start = Instant::now();
+                        pages::collapse(page);
+                        rest = LONGEST_REST.min(start.elapsed() * REST_PER_MOVE);
+                    }
                     None => _ = block.remove(),
                 },
                 None => {
