@@ -1,8 +1,8 @@
 //! One seeded run of everything at once, held against the client's own books and a replica.
 
 use std::collections::HashMap;
-use testkit::Server;
 use testkit::guard::*;
+use testkit::{Server, wait_until};
 
 const ANSWERS: [&str; 7] = ["hit", "null", "blocked", "invalid", "miss", "busy", "shed"];
 
@@ -42,6 +42,10 @@ fn mixed_run(guard: &mut Guard, steps: u32) -> HashMap<String, u64> {
             }
         }
     }
+    wait_until("the audits' short nulls have expired", || {
+        let ttls = guard.pipeline((1000..1030).map(|id| format!("TTL k:{id}")));
+        !ttls.iter().any(|ttl| ttl == "0" || ttl == "1")
+    });
     loads.iter().for_each(|_| note("loads_in_flight"));
     books
 }
