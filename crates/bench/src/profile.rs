@@ -1,6 +1,7 @@
 //! Where the server's time goes, by Linux's `perf`: how much of it a module could still save.
 
 use crate::guard::{self, CACHED, FILTER_IDS, NULLS, Reader};
+use crate::in_process::Spelling;
 use crate::meter::{Run, race, rounds};
 use crate::report::{Report, count};
 use crate::rig::{OURS, RATE, Rig, draw, filter_key};
@@ -41,10 +42,11 @@ pub fn shares(_: &mut Rig, report: &mut Report) {
         let ids: Vec<u64> = (first..first + SMALL).collect();
         run.time("PBF.ADD", &Input::batches("PBF.ADD", key, &ids, 1));
     };
-    repeat("ADD, 100,000 ids, new", &|run| {
+    let add_to_empty = |run: &mut Run| {
         run.rig.reserve(OURS, "emptied", RATE, SMALL);
         add(run, "emptied", 0);
-    });
+    };
+    repeat("ADD, 100,000 ids, new", &add_to_empty);
     repeat("ADD, 5 million ids, new", &|run| add(run, "roomy", held + SMALL * run.round));
     for (word, ids) in [("hit", CACHED), ("blocked", guard::INVENTED), ("null", NULLS)] {
         repeat(&format!("GUARD.GET, {word}"), &|run| {
@@ -54,6 +56,34 @@ pub fn shares(_: &mut Rig, report: &mut Report) {
     repeat("GUARD.GET, miss with its fill", &|run| {
         let ids: Vec<u64> = (NULLS.end + 5_000 * run.round..).take(5_000).collect();
         Reader::Guard.miss_and_fill(run, &ids);
+    });
+
+    let sparse = Vec::from_iter((0..FILTER_IDS).map(|n| 20 * n));
+    for (name, options, spelling, ids) in [
+        ("100,000 UUIDs", "", Spelling::Uuid, &sparse[..SMALL as usize]),
+        ("exact, 5% density, ascending", "EXACT", Spelling::Integer, &sparse),
+    ] {
+        let blobs = |command: &str, ids: &[u64]| {
+            Input::each(ids.chunks(1000), |input, ids| {
+                let blob = Vec::from_iter(spelling.spell(ids.iter().copied()).iter()).join(&b'\n');
+                input.command(&[command.as_bytes(), b"tested", b"LINES", &blob]);
+            })
+        };
+        rig.client.run("DEL tested");
+        rig.client.ok(&format!("PBF.RESERVE tested {RATE} {} {options}", ids.len()));
+        rig.pipe.send(&blobs("PBF.LOAD", ids));
+        let places = draw(0..ids.len() as u64, 1_000_000, 0);
+        let input = blobs("PBF.TEST", &Vec::from_iter(places.iter().map(|&at| ids[at as usize])));
+        profile(rig, report, &format!("TEST, {name}"), |rig| {
+            (0..rounds()).for_each(|_| _ = rig.pipe.send(&input))
+        });
+    }
+
+    let primary = &mut Rig::start("");
+    let replica = Rig::start(&format!("--replicaof 127.0.0.1 {}", primary.server.port));
+    replica.server.catch_up_with(&primary.server);
+    profile(primary, report, "ADD, 100,000 ids, new, with a replica", |rig| {
+        drop(race(rig, 1, &[()], |run, ()| add_to_empty(run)))
     });
 
     let ids = scaled(100_000_000, 5_000_000);
